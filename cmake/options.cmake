@@ -1,0 +1,34 @@
+# Compiler settings for every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let checkouts in different folders share results.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+# A contracted multiply-add rounds differently, so every fused one is written out.
+set(ISOTONE_FLAGS -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(ISOTONE_WERROR)
+  list(APPEND ISOTONE_FLAGS -Werror)
+endif()
+if(ISOTONE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+  list(APPEND ISOTONE_FLAGS ${sanitizers})
+  add_link_options(${sanitizers})
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${ISOTONE_FLAGS}>")

@@ -1,0 +1,1 @@
+isotone_library(reference isotone_program)

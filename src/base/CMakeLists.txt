@@ -1,0 +1,1 @@
+isotone_library(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

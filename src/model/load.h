@@ -1,0 +1,56 @@
+// From a path to the things the engine needs: a program, a tokenizer and the model's own settings.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "program/program.h"
+#include "text/tokenizer.h"
+
+namespace isotone {
+
+struct Checkpoint;
+
+struct ModelOptions {
+  std::string quantize;  // one of quantize_names(), or empty to keep the stored types
+};
+
+// What --quantize accepts: "f32", "q8_0", "q4_k_m", ...
+std::vector<std::string> quantize_names();
+
+struct LoadedModel {
+  std::string family;
+  int context_length = 0;        // the most positions the model was made for
+  bool context_is_hard = false;  // its positions are learned, so no setting can go beyond
+  int vocabulary = 0;            // the token ids it accepts
+  std::vector<std::pair<std::string, std::string>> summary;  // its shapes, for people
+  Program program;  // its weights are read only when a backend compiles it
+};
+
+// Everything about text, and the model's own defaults for generation.
+struct LoadedText {
+  std::optional<Tokenizer> tokenizer;                 // unset for a checkpoint without one
+  std::map<std::string, std::string> chat_templates;  // Jinja by name: "default", "tool_use", ...
+  std::map<std::string, std::string> special_tokens;  // as templates know them: "bos_token", ...
+  std::optional<int32_t> bos_id;
+  std::optional<int32_t> eos_id;
+  std::optional<int32_t> pad_id;
+  std::vector<int32_t> stop_ids;  // every token that ends a reply
+  bool add_bos = false;
+  bool add_eos = false;
+  std::map<std::string, double> sampling;  // by key of the `sampling` section: "temperature", "topK", ...
+};
+
+// `path` is a Hugging Face folder or any part of a GGUF. Reads headers only.
+std::shared_ptr<const Checkpoint> open_model(const std::string& path);
+
+// The two are independent, and may run at the same time. load_text needs no weights and no known family.
+LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options);
+LoadedText load_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
+
+}  // namespace isotone

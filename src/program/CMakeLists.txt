@@ -1,0 +1,1 @@
+isotone_library(program isotone_tensor)

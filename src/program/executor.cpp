@@ -1,0 +1,51 @@
+#include "program/executor.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace isotone {
+namespace {
+
+Work attention_work(const Program& program, const Attention& op, const Step& step, DType kv_type) {
+  const CacheLayer& layer = program.cache_layers[op.cache_layer];
+  const auto seen = [&](int64_t positions, int rows) {
+    return op.window > 0 ? std::min(positions, int64_t{op.window} + rows - 1) : positions;
+  };
+  Work work;
+  for (const StepSequence& sequence : step.sequences) {
+    const int64_t end = sequence.first_position + sequence.rows;
+    work.bytes += byte_size(kv_type, 2 * seen(end, sequence.rows) * layer.kv_heads * layer.head_dim);
+    for (int64_t position = sequence.first_position; position < end; ++position) {
+      work.operations += 4 * seen(position + 1, 1) * program.values[op.output].width;
+    }
+  }
+  return work;
+}
+
+}  // namespace
+
+Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type) {
+  if (const auto* attention = std::get_if<Attention>(&action)) {
+    return attention_work(program, *attention, step, kv_type);
+  }
+  Work work;
+  for (const WeightId weight : weights_of(action)) {
+    const Matrix& matrix = program.weights[weight].matrix;
+    const bool every_token = program.values[output_of(action)].rows == Rows::tokens;
+    const auto rows = static_cast<int64_t>(every_token ? step.tokens.size() : step.output_rows.size());
+    if (std::holds_alternative<Embed>(action)) {
+      work.bytes += rows * matrix.row_bytes();
+    } else if (rows > 0) {
+      work.bytes += matrix.bytes();
+      work.operations += 2 * rows * matrix.rows() * matrix.columns();
+    }
+  }
+  return work;
+}
+
+void fail_cache_overflow(int cache_layer) {
+  fail("a key or value of layer {} is too large for an f16 cache; run with --kv f32", cache_layer);
+}
+
+}  // namespace isotone

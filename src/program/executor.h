@@ -1,0 +1,67 @@
+// What a backend makes of a program: something that owns the weights and the cache, and runs steps.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "program/program.h"
+#include "program/step.h"
+
+namespace isotone {
+
+struct ExecutorOptions {
+  int threads = 1;
+  int max_rows = 512;          // the most rows in a step
+  int cache_blocks = 64;       // block numbers stay below this
+  DType kv_type = DType::f16;  // f16 or f32
+  bool f32_activations = false;
+  std::string kernel_set;  // empty for the fastest that the device has
+};
+
+// One kernel of the compiled program, which may stand for several operations.
+struct KernelInfo {
+  std::vector<std::string> operation_ids;
+  std::string kind;  // groups kernels in a profile, such as "matmul"
+  std::string name;  // such as "avx2 q4_k"
+};
+
+// One run of one kernel.
+struct KernelTiming {
+  int kernel = 0;            // index into Executor::kernels()
+  double start_seconds = 0;  // since the step began
+  double seconds = 0;
+  int64_t bytes = 0;       // of weights and cache that it had to read
+  int64_t operations = 0;  // two for each multiply-add
+};
+
+// Used from one thread at a time.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // Fills `result`, [step.output_rows.size(), width of the program's result]. A row's bits depend
+  // only on its sequence's tokens. Appends to `timings` unless it is null. Throws, naming
+  // `--kv f32`, when a key or value is too large for an f16 cache; the executor stays usable.
+  virtual void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) = 0;
+
+  // Copies one cache block, in every layer.
+  virtual void copy_block(int32_t from, int32_t to) = 0;
+
+  virtual std::string kernel_set() const = 0;
+  virtual std::vector<KernelInfo> kernels() const = 0;
+};
+
+// What one operation must read and compute in a step.
+struct Work {
+  int64_t bytes = 0;
+  int64_t operations = 0;
+};
+
+Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type);
+
+// The error for a key or value that an f16 cache cannot hold.
+[[noreturn]] void fail_cache_overflow(int cache_layer);
+
+}  // namespace isotone

@@ -1,0 +1,32 @@
+// One pass of a program over some rows. Prefill, decode and a mixed batch are all steps.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace isotone {
+
+// The cache stores keys and values in blocks of this many positions; a page is a whole number of
+// blocks. Attention's online softmax advances a block at a time.
+constexpr int kBlockPositions = 64;
+
+// Attention starts afresh at each multiple of this position, and folds the segments left to right.
+constexpr int kSegmentPositions = 512;
+
+// Consecutive rows of a step that continue one sequence.
+struct StepSequence {
+  int first_row = 0;
+  int rows = 0;
+  int first_position = 0;
+  // Position p lies in cache block blocks[p / kBlockPositions]. It covers the step's rows too.
+  std::span<const int32_t> blocks;
+};
+
+// The caller has checked every token, position and block against the program and the cache.
+struct Step {
+  std::span<const int32_t> tokens;          // one a row
+  std::span<const StepSequence> sequences;  // in row order, covering every row
+  std::span<const int32_t> output_rows;     // ascending, and may be empty
+};
+
+}  // namespace isotone

@@ -1,0 +1,1 @@
+isotone_library(system isotone_base)

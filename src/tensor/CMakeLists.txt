@@ -1,0 +1,1 @@
+isotone_library(tensor isotone_system)

@@ -1,0 +1,180 @@
+#include "tensor/matrix.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "system/mapped_file.h"
+#include "tensor/codec.h"
+
+namespace isotone {
+
+using Bytes = std::span<const std::byte>;
+
+class Matrix::Source {
+ public:
+  virtual ~Source() = default;
+  virtual Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const = 0;
+  virtual void release(int64_t first, int64_t count) const = 0;
+};
+
+namespace {
+
+// Rows that lie in a file or, without one, in `owned`.
+class Stored final : public Matrix::Source {
+ public:
+  Stored(int64_t row_bytes, Bytes bytes, std::shared_ptr<const MappedFile> file)
+      : row_bytes_(row_bytes), bytes_(bytes), file_(std::move(file)) {}
+  Stored(int64_t row_bytes, std::vector<std::byte> owned)
+      : row_bytes_(row_bytes), owned_(std::move(owned)), bytes_(owned_) {}
+
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& /*scratch*/) const override {
+    return rows(first, count);
+  }
+  void release(int64_t first, int64_t count) const override {
+    if (file_) file_->release(rows(first, count));
+  }
+
+ private:
+  Bytes rows(int64_t first, int64_t count) const {
+    return bytes_.subspan(first * row_bytes_, count * row_bytes_);
+  }
+
+  int64_t row_bytes_;
+  std::vector<std::byte> owned_;
+  Bytes bytes_;
+  std::shared_ptr<const MappedFile> file_;
+};
+
+class Transposed final : public Matrix::Source {
+ public:
+  explicit Transposed(Matrix inner) : inner_(std::move(inner)) {}
+
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+    scratch.resize(byte_size(inner_.type(), count * inner_.rows()));
+    if (inner_.type() == DType::f32) {
+      gather<4>(first, count, scratch.data());
+    } else {
+      gather<2>(first, count, scratch.data());
+    }
+    return scratch;
+  }
+  // Every row has a part in every page.
+  void release(int64_t /*first*/, int64_t /*count*/) const override { inner_.release(0, inner_.rows()); }
+
+ private:
+  template <int64_t kSize>
+  void gather(int64_t first, int64_t count, std::byte* out) const {
+    constexpr int64_t kBand = 16;
+    const int64_t rows = inner_.rows();
+    const int64_t columns = inner_.columns();
+    std::vector<std::byte> scratch;
+    for (int64_t top = 0; top < rows; top += kBand) {
+      const int64_t height = std::min(kBand, rows - top);
+      const std::byte* band = inner_.read(top, height, scratch).data();
+      for (int64_t column = 0; column < count; ++column) {
+        for (int64_t row = 0; row < height; ++row) {
+          std::memcpy(out + (column * rows + top + row) * kSize,
+                      band + (row * columns + first + column) * kSize, kSize);
+        }
+      }
+    }
+  }
+
+  Matrix inner_;
+};
+
+class Converted final : public Matrix::Source {
+ public:
+  Converted(Matrix inner, DType type) : inner_(std::move(inner)), type_(type) {}
+
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+    std::vector<std::byte> inner_scratch;
+    const std::byte* source = inner_.read(first, count, inner_scratch).data();
+    const int64_t row_bytes = byte_size(type_, inner_.columns());
+    std::vector<float> values(inner_.columns());
+    scratch.resize(count * row_bytes);
+    for (int64_t row = 0; row < count; ++row) {
+      decode(inner_.type(), source + row * inner_.row_bytes(), values);
+      encode(type_, values, scratch.data() + row * row_bytes);
+    }
+    return scratch;
+  }
+  void release(int64_t first, int64_t count) const override { inner_.release(first, count); }
+
+ private:
+  Matrix inner_;
+  DType type_;
+};
+
+void check_size(const Matrix& matrix, size_t bytes) {
+  const DTypeInfo& type = info(matrix.type());
+  const int64_t row_bytes =
+      checked_multiply(matrix.columns() / type.block_values, type.block_bytes, "matrix");
+  if (std::cmp_not_equal(checked_multiply(matrix.rows(), row_bytes, "matrix"), bytes)) {
+    fail("a {} x {} matrix of {} cannot have {} bytes", matrix.rows(), matrix.columns(), type.name, bytes);
+  }
+}
+
+}  // namespace
+
+Matrix::Matrix(DType type, int64_t rows, int64_t columns, std::shared_ptr<const Source> source)
+    : type_(type), rows_(rows), columns_(columns), source_(std::move(source)) {
+  if (columns % info(type).block_values != 0) {
+    fail("a row of {} values is not a whole number of {} blocks of {}", columns, info(type).name,
+         info(type).block_values);
+  }
+}
+
+Matrix::Matrix(DType type, int64_t rows, int64_t columns, Bytes bytes, std::shared_ptr<const MappedFile> file)
+    : Matrix(type, rows, columns, std::shared_ptr<const Source>()) {
+  check_size(*this, bytes.size());
+  source_ = std::make_shared<Stored>(row_bytes(), bytes, std::move(file));
+}
+
+Matrix::Matrix(DType type, int64_t rows, int64_t columns, std::vector<std::byte> bytes)
+    : Matrix(type, rows, columns, std::shared_ptr<const Source>()) {
+  check_size(*this, bytes.size());
+  source_ = std::make_shared<Stored>(row_bytes(), std::move(bytes));
+}
+
+Matrix Matrix::from_floats(int64_t rows, int64_t columns, std::span<const float> values) {
+  const Bytes bytes = std::as_bytes(values);
+  return {DType::f32, rows, columns, std::vector<std::byte>(bytes.begin(), bytes.end())};
+}
+
+Bytes Matrix::read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const {
+  return source_->read(first_row_ + first, count, scratch);
+}
+
+std::vector<float> Matrix::read_floats(int64_t first, int64_t count) const {
+  std::vector<std::byte> scratch;
+  std::vector<float> values(count * columns_);
+  decode(type_, read(first, count, scratch).data(), values);
+  return values;
+}
+
+void Matrix::release(int64_t first, int64_t count) const { source_->release(first_row_ + first, count); }
+
+Matrix Matrix::slice_rows(int64_t first, int64_t count) const {
+  if (checked_add(first, count, "slice") > rows_)
+    fail("rows {} to {} lie outside {} rows", first, first + count, rows_);
+  Matrix slice = *this;
+  slice.first_row_ += first;
+  slice.rows_ = count;
+  return slice;
+}
+
+Matrix Matrix::transposed() const {
+  if (is_quantised(type_)) fail("a matrix of {} cannot be transposed", info(type_).name);
+  return {type_, columns_, rows_, std::make_shared<Transposed>(*this)};
+}
+
+Matrix Matrix::converted(DType type) const {
+  if (type == type_) return *this;
+  return {type, rows_, columns_, std::make_shared<Converted>(*this, type)};
+}
+
+}  // namespace isotone

@@ -1,0 +1,69 @@
+// Text to token ids and back, for byte-level and SentencePiece-style BPE.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace isotone {
+
+// The `tokenizer.ggml.*` entries of a GGUF file. The views need to outlive only from_gguf().
+struct GgufVocabulary {
+  std::string_view model;  // "gpt2" or "llama"
+  std::string_view pre;    // names the pre-tokenizer; may be empty
+  std::vector<std::string_view> tokens;
+  std::vector<std::string_view> merges;
+  std::vector<float> scores;
+  std::vector<int32_t> token_types;
+  std::optional<int32_t> unknown_id;
+};
+
+struct TokenizerOptions {
+  // Whether text gets a leading space; unset for the tokenizer's own rule.
+  std::optional<bool> add_space_prefix;
+};
+
+// Bytes [begin, end) of a text.
+struct TextRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+// Immutable, cheap to copy, and safe from many threads. Errors name `source`.
+class Tokenizer {
+ public:
+  static Tokenizer from_json(std::string_view text, std::string_view source,
+                             const TokenizerOptions& options = {});
+  static Tokenizer from_gguf(const GgufVocabulary& vocabulary, std::string_view source,
+                             const TokenizerOptions& options = {});
+
+  // Adds no BOS or EOS. The text of a special token becomes that token, unless it overlaps one of
+  // the sorted `literal` ranges.
+  std::vector<int32_t> encode(std::string_view text, std::span<const TextRange> literal = {}) const;
+  // Valid UTF-8, special tokens included. Throws on an id outside the vocabulary.
+  std::string decode(std::span<const int32_t> ids) const;
+
+  int32_t size() const;
+  std::optional<int32_t> find(std::string_view token) const;
+  // The bytes that a token adds in the middle of a text; they may end inside a character.
+  std::string_view bytes(int32_t id) const;
+  bool is_special(int32_t id) const;
+
+  // The ids that tokenizer.json's post-processor puts before and after a text.
+  std::span<const int32_t> prefix_ids() const;
+  std::span<const int32_t> suffix_ids() const;
+
+  struct State;
+
+ private:
+  explicit Tokenizer(std::shared_ptr<const State> state);
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace isotone
