@@ -87,7 +87,10 @@ template <DType kType>
 void decode_blocks(Block block, std::span<float> values) {
   constexpr DTypeInfo kInfo = info(kType);
   for (size_t first = 0; first < values.size(); first += kInfo.block_values, block += kInfo.block_bytes) {
-    for (int i = 0; i < kInfo.block_values; ++i) values[first + i] = value<kType>(block, i);
+    // A copy cannot overlap the output, so the compiler may convert its scales just once.
+    uint8_t copy[kInfo.block_bytes];
+    std::memcpy(copy, block, sizeof(copy));
+    for (int i = 0; i < kInfo.block_values; ++i) values[first + i] = value<kType>(copy, i);
   }
 }
 
