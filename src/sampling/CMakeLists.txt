@@ -1,0 +1,1 @@
+isotone_library(sampling isotone_base)
