@@ -43,7 +43,7 @@ class Tokenizer {
                              const TokenizerOptions& options = {});
 
   // Adds no BOS or EOS. The text of a special token becomes that token, unless it overlaps one of
-  // the sorted `literal` ranges.
+  // the sorted `literal` ranges. Bytes that are not UTF-8 are read as U+FFFD.
   std::vector<int32_t> encode(std::string_view text, std::span<const TextRange> literal = {}) const;
   // Valid UTF-8, special tokens included. Throws on an id outside the vocabulary.
   std::string decode(std::span<const int32_t> ids) const;
@@ -53,6 +53,8 @@ class Tokenizer {
   // The bytes that a token adds in the middle of a text; they may end inside a character.
   std::string_view bytes(int32_t id) const;
   bool is_special(int32_t id) const;
+  // Whether encoding puts a space in front of a text, for decoding to drop.
+  bool drops_leading_space() const;
 
   // The ids that tokenizer.json's post-processor puts before and after a text.
   std::span<const int32_t> prefix_ids() const;

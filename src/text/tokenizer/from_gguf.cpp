@@ -1,0 +1,136 @@
+// Builds a tokenizer from the tokenizer.ggml.* entries of a GGUF file.
+#include "base/fail.h"
+#include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/gguf_splits.h"
+#include "text/tokenizer/state.h"
+
+namespace isotone {
+namespace {
+
+enum class TokenType : int32_t {
+  normal = 1,
+  unknown = 2,
+  control = 3,
+  user_defined = 4,
+  unused = 5,
+  byte = 6
+};
+
+TokenType type_of(const GgufVocabulary& file, int32_t id) {
+  return file.token_types.empty() ? TokenType::normal : static_cast<TokenType>(file.token_types[id]);
+}
+
+bool is_added(TokenType type) {
+  return type == TokenType::unknown || type == TokenType::control || type == TokenType::user_defined;
+}
+
+void check_length(const GgufVocabulary& file, std::string_view source, std::string_view key, size_t length) {
+  if (length == file.tokens.size()) return;
+  fail("{}: tokenizer.ggml.{} has {} entries for {} tokens; convert the model again", source, key, length,
+       file.tokens.size());
+}
+
+void check(const GgufVocabulary& file, std::string_view source) {
+  if (file.tokens.empty() || file.tokens.size() > kMaxVocabularySize) {
+    fail("{}: tokenizer.ggml.tokens has {} entries, and must have 1 to {}; convert the model again", source,
+         file.tokens.size(), kMaxVocabularySize);
+  }
+  if (!file.token_types.empty()) check_length(file, source, "token_type", file.token_types.size());
+  if (file.unknown_id && (*file.unknown_id < 0 || *file.unknown_id >= std::ssize(file.tokens))) {
+    fail("{}: tokenizer.ggml.unknown_token_id is {}, but there are {} tokens; convert the model again",
+         source, *file.unknown_id, file.tokens.size());
+  }
+}
+
+MergeTable read_merges(const GgufVocabulary& file, const Vocabulary& vocabulary, std::string_view source) {
+  MergeTable table(file.merges.size());
+  for (const std::string_view merge : file.merges) {
+    const size_t space = merge.find(' ', 1);
+    if (space == std::string_view::npos) {
+      fail("{}: tokenizer.ggml.merges has {:?}, which is not two tokens; convert the model again", source,
+           merge.substr(0, 80));
+    }
+    // Converters respell added tokens, which leaves sound files with merges that can never apply.
+    table.add(vocabulary, merge.substr(0, space), merge.substr(space + 1));
+  }
+  return table;
+}
+
+void read_byte_level(const GgufVocabulary& file, std::string_view source, Tokenizer::State& state) {
+  const GgufSplit* split = find_gguf_split(file.pre.empty() ? "default" : file.pre);
+  if (split == nullptr) {
+    fail("{}: tokenizer.ggml.pre is {:?}, which is not supported; use the model's Hugging Face folder",
+         source, file.pre);
+  }
+  auto& steps = state.pre_tokenizer.steps;
+  if (state.drops_leading_space) steps.emplace_back(PreTokenizer::Prefix{" ", /*only_at_start=*/true});
+  for (const std::string_view pattern : split->patterns) {
+    if (!pattern.empty()) steps.emplace_back(PreTokenizer::Split{Pattern(pattern, source)});
+  }
+  steps.emplace_back(PreTokenizer::ToByteAlphabet{});
+
+  state.vocabulary = Vocabulary(file.tokens, [&](std::string& bytes, int32_t id) {
+    if (is_added(type_of(file, id))) {
+      bytes += file.tokens[id];
+    } else if (type_of(file, id) != TokenType::unused) {
+      append_from_byte_alphabet(bytes, file.tokens[id]);
+    }
+  });
+  state.model.merges = read_merges(file, state.vocabulary, source);
+  state.model.ignore_merges = split->ignore_merges;
+}
+
+void read_sentencepiece(const GgufVocabulary& file, std::string_view source, Tokenizer::State& state) {
+  if (!file.scores.empty()) check_length(file, source, "scores", file.scores.size());
+  if (state.drops_leading_space) state.normalizer.steps.emplace_back(Normalizer::Prepend{" "});
+  state.pre_tokenizer.steps.emplace_back(PreTokenizer::MarkSpaces{std::string(kSpaceMark)});
+
+  state.vocabulary = Vocabulary(file.tokens, [&](std::string& bytes, int32_t id) {
+    if (const std::optional<char> byte = parse_byte_token(file.tokens[id])) {
+      bytes += *byte;
+    } else if (type_of(file, id) == TokenType::control) {
+      bytes += file.tokens[id];
+    } else if (type_of(file, id) != TokenType::unused) {
+      bytes += replace_all(file.tokens[id], kSpaceMark, " ");
+    }
+  });
+  state.model.scores = file.scores;
+  state.model.scores.resize(file.tokens.size());
+  state.model.byte_fallback = true;
+  state.model.unknown_id = file.unknown_id.value_or(state.vocabulary.find("<unk>"));
+  state.model.fuse_unknown = true;
+}
+
+void read_added_tokens(const GgufVocabulary& file, std::string_view source, Tokenizer::State& state) {
+  std::vector<AddedToken> added;
+  for (int32_t id = 0; id < state.vocabulary.size(); ++id) {
+    if (!is_added(type_of(file, id))) continue;
+    const bool special = type_of(file, id) != TokenType::user_defined;
+    added.push_back({.text = std::string(file.tokens[id]), .id = id, .special = special});
+    if (special) state.vocabulary.mark_special(id);
+  }
+  state.raw_tokens = AddedTokens(std::move(added), source);
+}
+
+}  // namespace
+
+Tokenizer Tokenizer::from_gguf(const GgufVocabulary& vocabulary, std::string_view source,
+                               const TokenizerOptions& options) {
+  const bool byte_level = vocabulary.model == "gpt2";
+  if (!byte_level && vocabulary.model != "llama") {
+    fail(R"({}: tokenizer.ggml.model is {:?}, and only "gpt2" and "llama" are supported)", source,
+         vocabulary.model);
+  }
+  check(vocabulary, source);
+  auto state = std::make_shared<State>();
+  state->drops_leading_space = options.add_space_prefix.value_or(!byte_level);
+  if (byte_level) {
+    read_byte_level(vocabulary, source, *state);
+  } else {
+    read_sentencepiece(vocabulary, source, *state);
+  }
+  read_added_tokens(vocabulary, source, *state);
+  return Tokenizer(std::move(state));
+}
+
+}  // namespace isotone

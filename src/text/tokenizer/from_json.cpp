@@ -1,0 +1,145 @@
+// Builds a tokenizer from tokenizer.json.
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/saved_text.h"
+#include "text/tokenizer/json_scanner.h"
+#include "text/tokenizer/json_stages.h"
+#include "text/tokenizer/state.h"
+
+namespace isotone {
+namespace {
+
+void check_model(const JsonField& model) {
+  // The oldest files name no type, and only WordPiece has this limit among them.
+  if (model["type"].string_or(model["max_input_chars_per_word"].is_null() ? "BPE" : "") != "BPE") {
+    fail("{} is {:?}, and only BPE is supported", model["type"].name(), model["type"].string_or("WordPiece"));
+  }
+  if (!model["vocab"].is_null()) model["vocab"].must_be("an object of tokens and ids");
+  if (!model["merges"].is_null()) model["merges"].must_be("an array");
+  if (model["dropout"].number_or(0) != 0) model["dropout"].unsupported();
+  for (const std::string_view affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!model[affix].string_or("").empty()) model[affix].unsupported();
+  }
+}
+
+BpeModel read_model(const JsonField& field, const ScannedTokenizer& scanned, const Vocabulary& vocabulary) {
+  BpeModel model{.merges = MergeTable(scanned.merges.size()),
+                 .ignore_merges = field["ignore_merges"].boolean_or(false),
+                 .byte_fallback = field["byte_fallback"].boolean_or(false),
+                 .unknown_id = vocabulary.find(field["unk_token"].string_or("")),
+                 .fuse_unknown = field["fuse_unk"].boolean_or(false)};
+  for (const auto& [left, right] : scanned.merges) {
+    if (model.merges.add(vocabulary, left, right)) continue;
+    fail("{} joins {:?} and {:?}, but model.vocab lacks a half or the whole; download the file again",
+         field["merges"].name(), left.substr(0, 80), right.substr(0, 80));
+  }
+  return model;
+}
+
+void place_added_tokens(std::span<const JsonField> added, std::vector<std::string_view>& tokens) {
+  for (const JsonField& token : added) {
+    const size_t id = token["id"].id_under(kMaxVocabularySize);
+    if (id >= tokens.size()) tokens.resize(id + 1);
+    tokens[id] = token["content"].string();
+  }
+}
+
+void read_added_tokens(std::span<const JsonField> added, std::string_view source, Tokenizer::State& state) {
+  std::vector<AddedToken> raw;
+  std::vector<AddedToken> normalized;
+  for (const JsonField& field : added) {
+    AddedToken token{.text = std::string(field["content"].string()),
+                     .id = field["id"].id_under(kMaxVocabularySize),
+                     .special = field["special"].boolean_or(false),
+                     .single_word = field["single_word"].boolean_or(false),
+                     .strip_left = field["lstrip"].boolean_or(false),
+                     .strip_right = field["rstrip"].boolean_or(false)};
+    if (token.special) state.vocabulary.mark_special(token.id);
+    const bool is_normalized = field["normalized"].boolean_or(!token.special);
+    if (is_normalized) token.text = state.normalizer.apply(token.text);
+    (is_normalized ? normalized : raw).push_back(std::move(token));
+  }
+  state.raw_tokens = AddedTokens(std::move(raw), source);
+  state.normalized_tokens = AddedTokens(std::move(normalized), source);
+}
+
+void read_template(const JsonField& step, Tokenizer::State& state) {
+  std::vector<int32_t> before;
+  std::vector<int32_t>* side = &before;
+  for (const JsonField& item : step["single"].items()) {
+    if (item["SpecialToken"].is_null()) {
+      side = &state.suffix_ids;
+      continue;
+    }
+    for (const JsonField& id : step["special_tokens"][item["SpecialToken"]["id"].string()]["ids"].items()) {
+      side->push_back(id.id_under(state.vocabulary.size()));
+    }
+  }
+  state.prefix_ids.insert(state.prefix_ids.begin(), before.begin(), before.end());
+}
+
+void read_post_processor(const JsonField& field, Tokenizer::State& state) {
+  const auto id_of = [&](const JsonField& pair) {
+    const std::vector<JsonField> items = pair.items();
+    if (items.size() != 2) pair.must_be("a token and its id");
+    return items[1].id_under(state.vocabulary.size());
+  };
+  for (const JsonField& step : field.steps("processors")) {
+    const std::string_view type = step["type"].string();
+    if (type == "TemplateProcessing") {
+      read_template(step, state);
+    } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+      state.prefix_ids.insert(state.prefix_ids.begin(), id_of(step["cls"]));
+      state.suffix_ids.push_back(id_of(step["sep"]));
+    } else if (type != "ByteLevel") {  // which moves only offsets
+      step["type"].unsupported();
+    }
+  }
+}
+
+void force_space_prefix(bool wanted, Tokenizer::State& state) {
+  const auto is_prepend = [](const auto& step) { return std::holds_alternative<Normalizer::Prepend>(step); };
+  const auto is_prefix = [](const auto& step) { return std::holds_alternative<PreTokenizer::Prefix>(step); };
+  auto& normalizing = state.normalizer.steps;
+  auto& splitting = state.pre_tokenizer.steps;
+  if (!wanted) {
+    std::erase_if(normalizing, is_prepend);
+    std::erase_if(splitting, is_prefix);
+  } else if (std::none_of(normalizing.begin(), normalizing.end(), is_prepend) &&
+             std::none_of(splitting.begin(), splitting.end(), is_prefix)) {
+    const std::string space = state.normalizer.apply(" ", {.start = false, .end = false});
+    splitting.insert(splitting.begin(), PreTokenizer::Prefix{space, /*only_at_start=*/true});
+  }
+  state.drops_leading_space = wanted;
+}
+
+}  // namespace
+
+Tokenizer Tokenizer::from_json(std::string_view text, std::string_view source,
+                               const TokenizerOptions& options) {
+  // A file that starts with its brace has no byte-order mark, and need not be copied.
+  const std::string decoded = text.starts_with('{') ? "" : decode_saved_text(text, source);
+  ScannedTokenizer scanned = scan_tokenizer_json(text.starts_with('{') ? text : decoded, source);
+  const JsonField file(scanned.rest, source);
+  check_model(file["model"]);
+  if (scanned.tokens.empty()) file["model"]["vocab"].must_be("an object of tokens and ids");
+
+  const std::vector<JsonField> added = file["added_tokens"].items();
+  place_added_tokens(added, scanned.tokens);
+  const TokenDecoder decoder = read_decoder(file["decoder"]);
+
+  auto state = std::make_shared<State>();
+  state->vocabulary = Vocabulary(
+      scanned.tokens, [&](std::string& bytes, int32_t id) { decoder.append(bytes, scanned.tokens[id]); });
+  state->drops_leading_space = decoder.drops_leading_space;
+  state->normalizer = read_normalizer(file["normalizer"]);
+  state->pre_tokenizer = read_pre_tokenizer(file["pre_tokenizer"]);
+  if (options.add_space_prefix) force_space_prefix(*options.add_space_prefix, *state);
+  state->model = read_model(file["model"], scanned, state->vocabulary);
+  read_added_tokens(added, source, *state);
+  read_post_processor(file["post_processor"], *state);
+  return Tokenizer(std::move(state));
+}
+
+}  // namespace isotone

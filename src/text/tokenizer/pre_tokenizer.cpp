@@ -1,0 +1,81 @@
+#include "text/tokenizer/pre_tokenizer.h"
+
+#include <span>
+
+#include "base/overloaded.h"
+#include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/normalizer.h"
+
+namespace isotone {
+namespace {
+
+using Behavior = PreTokenizer::Behavior;
+
+bool joins(Behavior behavior, bool previous_matched, bool matched) {
+  switch (behavior) {
+    case Behavior::merged_with_previous:
+      return matched && !previous_matched;
+    case Behavior::merged_with_next:
+      return previous_matched && !matched;
+    case Behavior::contiguous:
+      return previous_matched == matched;
+    default:
+      return false;
+  }
+}
+
+std::vector<TextRange> pieces_of(std::string_view text, const PreTokenizer::Split& split) {
+  std::vector<TextRange> pieces;
+  bool previous_matched = false;
+  const auto add = [&](TextRange range, bool matched) {
+    if (!pieces.empty() && joins(split.behavior, previous_matched, matched)) {
+      pieces.back().end = range.end;
+    } else if (!matched || split.behavior != Behavior::removed) {
+      pieces.push_back(range);
+    }
+    previous_matched = matched;
+  };
+  size_t done = 0;
+  for (const TextRange match : split.pattern.find_all(text)) {
+    if (done < match.begin) add({done, match.begin}, split.invert);
+    add(match, !split.invert);
+    done = match.end;
+  }
+  if (done < text.size()) add({done, text.size()}, split.invert);
+  return pieces;
+}
+
+void run(std::span<const PreTokenizer::Step> steps, std::string_view text, bool at_start,
+         const PreTokenizer::OnWord& on_word) {
+  if (text.empty()) return;
+  if (steps.empty()) {
+    on_word(text);
+    return;
+  }
+  const auto rest = steps.subspan(1);
+  const auto pass_on = [&](std::string_view changed) { run(rest, changed, at_start, on_word); };
+  std::visit(
+      Overloaded{
+          [&](const PreTokenizer::Split& split) {
+            for (const TextRange piece : pieces_of(text, split)) {
+              run(rest, text.substr(piece.begin, piece.end - piece.begin), at_start && piece.begin == 0,
+                  on_word);
+            }
+          },
+          [&](const PreTokenizer::Prefix& prefix) {
+            const bool wanted = (at_start || !prefix.only_at_start) && !text.starts_with(prefix.text);
+            pass_on(wanted ? std::string(prefix.text).append(text) : text);
+          },
+          [&](const PreTokenizer::MarkSpaces& spaces) { pass_on(replace_all(text, " ", spaces.mark)); },
+          [&](const PreTokenizer::ToByteAlphabet&) { pass_on(to_byte_alphabet(text)); },
+      },
+      steps.front());
+}
+
+}  // namespace
+
+void PreTokenizer::split(std::string_view text, bool at_start, const OnWord& on_word) const {
+  run(steps, text, at_start, on_word);
+}
+
+}  // namespace isotone
