@@ -34,7 +34,8 @@ struct LoadedModel {
 
 // Everything about text, and the model's own defaults for generation.
 struct LoadedText {
-  std::optional<Tokenizer> tokenizer;                 // unset for a checkpoint without one
+  std::optional<Tokenizer> tokenizer;  // unset for a checkpoint without one
+  std::string why_no_tokenizer;        // the error to give if it is unset and text must be encoded
   std::map<std::string, std::string> chat_templates;  // Jinja by name: "default", "tool_use", ...
   std::map<std::string, std::string> special_tokens;  // as templates know them: "bos_token", ...
   std::optional<int32_t> bos_id;

@@ -1,0 +1,1 @@
+isotone_library(formats isotone_tensor)

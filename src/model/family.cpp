@@ -1,0 +1,146 @@
+#include "model/family.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/fail.h"
+#include "formats/json_fields.h"
+
+namespace isotone {
+namespace {
+
+using FamilyFiles = std::map<std::string_view, Field>;
+
+FamilyFiles parse_family_files() {
+  const std::vector<std::pair<std::string_view, std::string_view>> texts{
+#include "family_files.inc"
+  };
+  FamilyFiles files;
+  for (const auto& [name, text] : texts) {
+    files[name] = parse_json_fields(text, fmt::format("families/{}.json", name));
+  }
+  return files;
+}
+
+std::string substitute(std::string_view pattern, std::string_view replacement) {
+  std::string result(pattern);
+  if (const size_t at = result.find("{}"); at != std::string::npos) result.replace(at, 2, replacement);
+  return result;
+}
+
+// A pattern has at most one `*`, which stands for any text.
+bool matches(std::string_view pattern, std::string_view name) {
+  const size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return name == pattern;
+  return name.starts_with(pattern.substr(0, star)) && name.substr(star).ends_with(pattern.substr(star + 1));
+}
+
+}  // namespace
+
+Family::Family(const Checkpoint& checkpoint)
+    : metadata_(checkpoint.metadata), keys_are_nested_(checkpoint.format != Checkpoint::Format::gguf) {
+  const bool gguf = checkpoint.format == Checkpoint::Format::gguf;
+  const std::string format = gguf ? "gguf" : "hugging_face";
+  if (!metadata_) fail("{}: has no config.json; download the whole model", checkpoint.path);
+  const Field type = metadata_[gguf ? "general.architecture" : "model_type"];
+  type_ = type.text();
+
+  const FamilyFiles files = parse_family_files();
+  std::string supported;
+  for (const auto& [name, file] : files) {
+    for (const Field& candidate : file[format]["type"].items()) {
+      if (candidate.text() == type_) name_ = name;
+      supported += fmt::format("{}{}", supported.empty() ? "" : ", ", candidate.text());
+    }
+  }
+  if (name_.empty()) type.reject("that family is not supported; use a model of one of these: " + supported);
+
+  for (Field file = files.at(name_); file; file = file["base"] ? files.at(file["base"].text()) : Field()) {
+    sections_.push_back(file[format]);
+    sections_.push_back(file);
+  }
+  sections_.push_back(files.at("formats/" + format));
+}
+
+Field Family::find(std::string_view table, std::string_view entry) const {
+  for (const Field& section : sections_) {
+    if (Field found = section[table][entry]; found.present()) return found;
+  }
+  return {};
+}
+
+Field Family::read_key(std::string_view key) const {
+  if (!keys_are_nested_) return metadata_[substitute(key, type_)];
+  Field field = metadata_;
+  for (size_t dot = key.find('.'); dot != std::string_view::npos; dot = key.find('.')) {
+    field = field[key.substr(0, dot)];
+    key.remove_prefix(dot + 1);
+  }
+  return field[key];
+}
+
+void Family::check_supported() const {
+  for (const Field& section : sections_) {
+    for (const auto& member : section["only"].members()) {
+      const Field allowed = find("only", member.first);
+      const Field value = read_key(member.first);
+      if (!value || value.describe() == allowed.describe()) continue;
+      if (member.first == "quantization_config") {
+        value.reject("quantised safetensors are not supported; use a GGUF, or the original with --quantize");
+      }
+      value.reject(allowed ? fmt::format("only {} is supported; use another model", allowed.describe())
+                           : "that setting is not supported; use a model without it");
+    }
+  }
+}
+
+Field Family::setting(std::string_view name) const {
+  // An unset result still names the checkpoint's key, for the error if the setting is needed.
+  Field unset = metadata_[fmt::format("the setting for {}", name)];
+  bool cleared = false;
+  for (const Field& key : find("keys", name).items()) {
+    Field value = read_key(key.text());
+    if (value) return value;
+    if (!cleared) unset = value;
+    cleared = cleared || value.present();
+  }
+  const Field fallback = find("defaults", name);
+  return fallback && !cleared ? fallback : unset;
+}
+
+std::string_view Family::translate(std::string_view name, const Field& value) const {
+  std::string supported;
+  for (const auto& [theirs, ours] : find("names", name).members()) {
+    if (theirs == value.text()) return ours.text();
+    supported += fmt::format("{}{}", supported.empty() ? "" : ", ", theirs);
+  }
+  value.reject(fmt::format("only these are supported: {}; use another model", supported));
+}
+
+std::vector<std::string> Family::tensor_stems(std::string_view part, int layer) const {
+  const Field pattern = find("tensors", part);
+  if (!pattern) return {};
+  const std::string stem = substitute(pattern.text(), std::to_string(layer));
+  for (const Field& section : sections_) {
+    const Field prefix = section["optional_prefix"];
+    if (prefix && stem.starts_with(prefix.text())) return {stem, stem.substr(prefix.text().size())};
+  }
+  return {stem};
+}
+
+bool Family::is_transposed(std::string_view part) const {
+  return std::any_of(sections_.begin(), sections_.end(), [&](const Field& section) {
+    const std::vector<Field> parts = section["transposed"].items();
+    return std::any_of(parts.begin(), parts.end(), [&](const Field& entry) { return entry.text() == part; });
+  });
+}
+
+bool Family::ignores(std::string_view tensor_name) const {
+  return std::any_of(sections_.begin(), sections_.end(), [&](const Field& section) {
+    const std::vector<Field> patterns = section["ignored"].items();
+    return std::any_of(patterns.begin(), patterns.end(),
+                       [&](const Field& pattern) { return matches(pattern.text(), tensor_name); });
+  });
+}
+
+}  // namespace isotone

@@ -1,0 +1,59 @@
+// Finds the tensors of a model's parts by the names that its family gives, checks their shapes,
+// and keeps count of those used.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "formats/checkpoint.h"
+#include "model/family.h"
+
+namespace isotone {
+
+// A piece of the model that owns a weight and perhaps a bias: "query" in layer 3, "final_norm".
+struct Part {
+  std::string_view name;
+  int layer = 0;
+};
+
+enum class TensorKind { weight, bias };
+
+struct FoundTensor {
+  std::string name;
+  Matrix matrix;
+};
+
+class TensorFinder {
+ public:
+  static constexpr int64_t kAnyRows = -1;
+
+  // Both must outlive the finder.
+  TensorFinder(const Checkpoint& checkpoint, const Family& family)
+      : checkpoint_(checkpoint), family_(family) {}
+
+  // Whether the family names the part at all.
+  bool knows(Part part) const { return !family_.tensor_stems(part.name, part.layer).empty(); }
+  bool has(Part part, TensorKind kind) const { return find(part, kind) != nullptr; }
+
+  // The part's weight as [rows, columns], however it is stored.
+  FoundTensor matrix(Part part, int64_t rows, int64_t columns);
+  // As f32 [1, length].
+  FoundTensor vector(Part part, TensorKind kind, int64_t length);
+  // The values of a weight that holds settings.
+  std::vector<float> positive_numbers(Part part, int64_t length);
+
+  // Throws if a tensor is neither used nor listed as ignored.
+  void check_all_used() const;
+
+ private:
+  const Tensors::value_type* find(Part part, TensorKind kind) const;
+  FoundTensor take(Part part, TensorKind kind, std::vector<int64_t> shape);
+
+  const Checkpoint& checkpoint_;
+  const Family& family_;
+  std::set<std::string_view> used_;
+};
+
+}  // namespace isotone

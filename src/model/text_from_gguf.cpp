@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "base/fail.h"
+#include "model/text_settings.h"
+
+namespace isotone {
+namespace {
+
+// The values of tokenizer.ggml.pre that imply a BOS token, for files too old to say so.
+constexpr std::array<std::string_view, 4> kPreTokenizersWithBos{"llama-bpe", "llama-v3", "llama3", "tekken"};
+
+std::string_view text_or_empty(const Field& field) { return field ? field.text() : std::string_view(); }
+
+GgufVocabulary read_vocabulary(const Field& metadata) {
+  const Field tokens = metadata["tokenizer.ggml.tokens"];
+  const Field scores = metadata["tokenizer.ggml.scores"];
+  const Field types = metadata["tokenizer.ggml.token_type"];
+  const auto merges = metadata["tokenizer.ggml.merges"].texts();
+  GgufVocabulary vocabulary{
+      .model = metadata["tokenizer.ggml.model"].text(),
+      .pre = text_or_empty(metadata["tokenizer.ggml.pre"]),
+      .tokens = {tokens.texts().begin(), tokens.texts().end()},
+      .merges = {merges.begin(), merges.end()},
+      .unknown_id = read_token_id(metadata["tokenizer.ggml.unknown_token_id"], std::ssize(tokens.texts()))};
+  for (const Field& list : {scores, types}) {
+    if (list && list.numbers().size() != vocabulary.tokens.size()) {
+      list.expected(fmt::format("one entry for each of the {} tokens", vocabulary.tokens.size()));
+    }
+  }
+  for (const double score : scores.numbers()) {
+    if (std::isnan(score)) scores.expected("a list without NaN");
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    vocabulary.scores.push_back(static_cast<float>(std::clamp(score, -kLargest, kLargest)));
+  }
+  for (const double type : types.numbers()) {
+    if (std::isnan(type) || std::abs(type) > 255) types.expected("a list of token types");
+    vocabulary.token_types.push_back(static_cast<int32_t>(type));
+  }
+  return vocabulary;
+}
+
+void read_tokenizer(const Checkpoint& checkpoint, TokenizerOptions options, LoadedText& text) {
+  const Field& metadata = checkpoint.metadata;
+  const GgufVocabulary vocabulary = read_vocabulary(metadata);
+  const Field space_prefix = metadata["tokenizer.ggml.add_space_prefix"];
+  if (space_prefix && !options.add_space_prefix) options.add_space_prefix = space_prefix.boolean();
+  text.tokenizer = Tokenizer::from_gguf(vocabulary, checkpoint.path, options);
+
+  const bool sentence_piece = vocabulary.merges.empty();
+  text.add_bos = sentence_piece ||
+                 std::count(kPreTokenizersWithBos.begin(), kPreTokenizersWithBos.end(), vocabulary.pre) > 0;
+  if (sentence_piece) {
+    text.bos_id = text.tokenizer->find("<s>");
+    text.eos_id = text.tokenizer->find("</s>");
+  }
+  if (vocabulary.unknown_id) text.special_tokens["unk_token"] = vocabulary.tokens[*vocabulary.unknown_id];
+}
+
+void read_chat_templates(const Field& metadata, LoadedText& text) {
+  constexpr std::string_view kNamed = "tokenizer.chat_template.";
+  for (const auto& [key, value] : metadata.members()) {
+    if (key == "tokenizer.chat_template") text.chat_templates["default"] = value.text();
+    if (key.starts_with(kNamed)) text.chat_templates[std::string(key.substr(kNamed.size()))] = value.text();
+  }
+}
+
+}  // namespace
+
+LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& options) {
+  const Field& metadata = checkpoint.metadata;
+  LoadedText text;
+  if (metadata["tokenizer.ggml.tokens"].texts().empty()) {
+    text.why_no_tokenizer = fmt::format("{}: has no vocabulary, so it takes only token ids", checkpoint.path);
+  } else {
+    read_tokenizer(checkpoint, options, text);
+  }
+  read_chat_templates(metadata, text);
+
+  const int64_t vocabulary = count_token_ids(
+      text, metadata[fmt::format("{}.vocab_size", text_or_empty(metadata["general.architecture"]))]);
+  const auto id = [&](std::string_view name) {
+    return read_token_id(metadata[fmt::format("tokenizer.ggml.{}_token_id", name)], vocabulary);
+  };
+  if (const auto bos = id("bos")) text.bos_id = bos;
+  if (const auto eos = id("eos")) text.eos_id = eos;
+  text.pad_id = id("padding");
+  for (const std::optional<int32_t> stop : {id("eot"), id("eom")}) {
+    if (stop) text.stop_ids.push_back(*stop);
+  }
+  if (const Field add = metadata["tokenizer.ggml.add_bos_token"]) text.add_bos = add.boolean();
+  if (const Field add = metadata["tokenizer.ggml.add_eos_token"]) text.add_eos = add.boolean();
+
+  text.sampling = read_sampling({.temperature = metadata["general.sampling.temp"],
+                                 .top_k = metadata["general.sampling.top_k"],
+                                 .top_p = metadata["general.sampling.top_p"],
+                                 .min_p = metadata["general.sampling.min_p"],
+                                 .repetition_penalty = metadata["general.sampling.penalty_repeat"],
+                                 .repetition_window = metadata["general.sampling.penalty_last_n"]});
+  return text;
+}
+
+}  // namespace isotone

@@ -1,0 +1,82 @@
+#include "model/text_settings.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "base/fail.h"
+
+namespace isotone {
+namespace {
+
+constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+
+// Many fine-tuned models end a turn with one of these, yet keep their base model's stop token.
+constexpr std::array<std::string_view, 6> kEndOfTurnTokens{
+    "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>", "<end_of_turn>"};
+
+void complete_from_tokenizer(const Tokenizer& tokenizer, LoadedText& text) {
+  for (const std::string_view token : kEndOfTurnTokens) {
+    const std::optional<int32_t> id = tokenizer.find(token);
+    if (id && tokenizer.is_special(*id)) text.stop_ids.push_back(*id);
+  }
+  // The pad token is never sampled, so a word must not be taken for it.
+  if (text.pad_id && !tokenizer.is_special(*text.pad_id)) text.pad_id.reset();
+  if (text.bos_id) text.special_tokens.emplace("bos_token", tokenizer.bytes(*text.bos_id));
+  if (text.eos_id) text.special_tokens.emplace("eos_token", tokenizer.bytes(*text.eos_id));
+  if (text.pad_id) text.special_tokens.emplace("pad_token", tokenizer.bytes(*text.pad_id));
+}
+
+}  // namespace
+
+std::optional<int32_t> read_token_id(const Field& field, int64_t vocabulary) {
+  if (!field) return std::nullopt;
+  const int64_t id = field.integer(-kLargest, std::numeric_limits<uint32_t>::max());
+  if (id < 0 || id >= vocabulary) return std::nullopt;
+  return static_cast<int32_t>(id);
+}
+
+int64_t count_token_ids(const LoadedText& text, const Field& stated) {
+  if (text.tokenizer) return text.tokenizer->size();
+  return stated ? stated.integer(0, kLargest) : kLargest;
+}
+
+std::map<std::string, double> read_sampling(const SamplingFields& fields) {
+  std::map<std::string, double> sampling;
+  const auto read = [&](const char* key, const Field& field, double lowest, double highest) {
+    if (!field) return;
+    // Six decimals undo GGUF's rounding of 0.95 to f32.
+    const double value = std::round(field.number() * 1e6) / 1e6;
+    if (value < lowest || value > highest)
+      field.expected(fmt::format("a number from {} to {}", lowest, highest));
+    sampling[key] = value;
+  };
+  read("temperature", fields.temperature, 0, 100);
+  read("topP", fields.top_p, 0, 1);
+  read("minP", fields.min_p, 0, 1);
+  read("repetitionPenalty", fields.repetition_penalty, 0.01, 100);
+  // For both, -1 means no limit.
+  if (fields.top_k)
+    sampling["topK"] = static_cast<double>(std::max<int64_t>(fields.top_k.integer(-1, kLargest), 0));
+  if (fields.repetition_window) {
+    const int64_t window = fields.repetition_window.integer(-1, kLargest);
+    sampling["repetitionPenaltyWindow"] = static_cast<double>(window < 0 ? kLargest : window);
+  }
+  return sampling;
+}
+
+LoadedText load_text(const Checkpoint& checkpoint, const TokenizerOptions& options) {
+  LoadedText text = checkpoint.format == Checkpoint::Format::gguf
+                        ? read_gguf_text(checkpoint, options)
+                        : read_hugging_face_text(checkpoint, options);
+  if (text.tokenizer) complete_from_tokenizer(*text.tokenizer, text);
+  if (text.eos_id) text.stop_ids.push_back(*text.eos_id);
+  std::sort(text.stop_ids.begin(), text.stop_ids.end());
+  text.stop_ids.erase(std::unique(text.stop_ids.begin(), text.stop_ids.end()), text.stop_ids.end());
+  text.add_bos = text.add_bos && text.bos_id;
+  text.add_eos = text.add_eos && text.eos_id;
+  return text;
+}
+
+}  // namespace isotone

@@ -1,0 +1,49 @@
+#include "model/vocabulary_tables.h"
+
+#include <algorithm>
+
+namespace isotone {
+namespace {
+
+constexpr Part kEmbedding{"embedding"};
+constexpr Part kHead{"head"};
+
+// Compares a sample of rows, since reading both tables would take longer than the rest of loading.
+bool look_alike(const Matrix& a, const Matrix& b) {
+  constexpr int64_t kSamples = 16;
+  if (a.rows() != b.rows()) return false;
+  for (int64_t sample = 0; sample <= kSamples; ++sample) {
+    const int64_t row = (a.rows() - 1) * sample / kSamples;
+    const bool same = a.read_floats(row, 1) == b.read_floats(row, 1);
+    a.release(row, 1);
+    b.release(row, 1);
+    if (!same) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+VocabularyTables find_vocabulary_tables(const ModelSpec& spec, TensorFinder& tensors) {
+  const bool has_head = tensors.has(kHead, TensorKind::weight);
+  const bool tied = spec.tied_head == Presence::yes || (spec.tied_head == Presence::as_stored && !has_head);
+  if (tied && !(has_head && tensors.has(kEmbedding, TensorKind::weight))) {
+    // A tied pair may have been saved under either name.
+    const int64_t rows = spec.vocabulary.value_or(TensorFinder::kAnyRows);
+    return {.embedding = tensors.matrix(has_head ? kHead : kEmbedding, rows, spec.width)};
+  }
+
+  FoundTensor embedding = tensors.matrix(kEmbedding, TensorFinder::kAnyRows, spec.width);
+  FoundTensor head = tensors.matrix(kHead, TensorFinder::kAnyRows, spec.width);
+  // The shorter table is the vocabulary; the other's further rows are padding.
+  const int64_t rows = std::min(embedding.matrix.rows(), head.matrix.rows());
+  tensors.matrix(embedding.matrix.rows() == rows ? kEmbedding : kHead, spec.vocabulary.value_or(rows),
+                 spec.width);
+  // As in Transformers, a head that was saved and differs is used even if the settings tie it.
+  if (tied && look_alike(embedding.matrix, head.matrix)) return {.embedding = embedding};
+  embedding.matrix = embedding.matrix.slice_rows(0, rows);
+  head.matrix = head.matrix.slice_rows(0, rows);
+  return {.embedding = embedding, .head = head};
+}
+
+}  // namespace isotone
