@@ -1,0 +1,1 @@
+isotone_test(tensor isotone_tensor)

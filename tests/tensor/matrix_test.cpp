@@ -1,0 +1,80 @@
+#include "tensor/matrix.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "isotone/error.h"
+#include "system/mapped_file.h"
+#include "tensor/codec.h"
+
+namespace isotone {
+namespace {
+
+// Whole numbers under 256, which every float type holds exactly.
+float element(int64_t row, int64_t column) { return static_cast<float>((row * 37 + column * 5) % 251); }
+
+std::vector<float> elements(int64_t first_row, int64_t rows, int64_t columns) {
+  std::vector<float> values(rows * columns);
+  for (int64_t i = 0; i < rows * columns; ++i) values[i] = element(first_row + i / columns, i % columns);
+  return values;
+}
+
+Matrix numbered(int64_t rows, int64_t columns) {
+  return Matrix::from_floats(rows, columns, elements(0, rows, columns));
+}
+
+TEST(Matrix, SlicesOfSlicesAddTheirOffsets) {
+  const Matrix slice = numbered(10, 3).slice_rows(2, 7).slice_rows(1, 4);
+  EXPECT_EQ(slice.rows(), 4);
+  EXPECT_EQ(slice.bytes(), 4 * 3 * 4);
+  EXPECT_EQ(slice.read_floats(1, 3), elements(4, 3, 3));
+}
+
+TEST(Matrix, ASliceMustLieInside) {
+  const Matrix slice = numbered(10, 3).slice_rows(2, 5);
+  EXPECT_THROW(slice.slice_rows(3, 3), Error);
+  EXPECT_THROW(slice.slice_rows(-1, 2), Error);
+  EXPECT_THROW(slice.slice_rows(1, INT64_MAX), Error);
+}
+
+TEST(Matrix, TransposingSwapsRowsAndColumnsForEveryFloatType) {
+  for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
+    const Matrix matrix = numbered(40, 9).converted(type).slice_rows(3, 35).transposed().slice_rows(2, 6);
+    ASSERT_EQ(matrix.type(), type);
+    ASSERT_EQ(matrix.columns(), 35);
+    const std::vector<float> values = matrix.read_floats(1, 5);
+    for (int i = 0; i < 5 * 35; ++i) ASSERT_EQ(values[i], element(3 + i % 35, 3 + i / 35)) << i;
+  }
+}
+
+TEST(Matrix, ConvertingGivesTheEncodersBytes) {
+  for (const DTypeInfo& type : kDTypes) {
+    const Matrix matrix = numbered(4, 512).converted(DType::bf16).converted(type.type).slice_rows(1, 3);
+    std::vector<std::byte> expected(2 * matrix.row_bytes());
+    encode(type.type, elements(2, 2, 512), expected.data());
+    std::vector<std::byte> scratch;
+    EXPECT_TRUE(std::ranges::equal(matrix.read(1, 2, scratch), expected)) << type.name;
+  }
+}
+
+TEST(Matrix, MappedRowsAreReadInPlaceAndSurviveRelease) {
+  const auto file = std::make_shared<const MappedFile>("tensor/blocks/q4_k.bin");
+  const Matrix matrix(DType::q4_k, 4, 256, file->bytes().first(4 * 144), file);
+  std::vector<std::byte> scratch;
+  EXPECT_EQ(matrix.converted(DType::q4_k).read(2, 1, scratch).data(), &file->bytes()[2 * 144]);
+  const std::vector<float> before = matrix.read_floats(0, 4);
+  matrix.release(0, 4);
+  EXPECT_EQ(matrix.read_floats(0, 4), before);
+}
+
+TEST(Matrix, ImpossibleShapesAreRefused) {
+  EXPECT_THROW(Matrix(DType::f16, 2, 3, std::vector<std::byte>(11)), Error);
+  EXPECT_THROW(Matrix(DType::f32, int64_t{1} << 62, 4, std::vector<std::byte>()), Error);
+  EXPECT_THROW(numbered(2, 96).converted(DType::q4_k), Error);
+  EXPECT_THROW(numbered(32, 32).converted(DType::q8_0).transposed(), Error);
+}
+
+}  // namespace
+}  // namespace isotone
