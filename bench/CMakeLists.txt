@@ -1,0 +1,2 @@
+add_executable(ceilings EXCLUDE_FROM_ALL ceilings.cpp)
+target_link_libraries(ceilings PRIVATE isotone_system)
