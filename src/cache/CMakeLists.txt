@@ -1,0 +1,1 @@
+isotone_library(cache isotone_base)

@@ -1,0 +1,49 @@
+// Where one sequence's positions lie in the cache. Tables share pages until one of them writes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cache/page_pool.h"
+
+namespace isotone {
+
+struct BlockCopy {
+  int32_t from = 0;
+  int32_t to = 0;
+};
+
+// Must not outlive its pool.
+class PageTable {
+ public:
+  PageTable() = default;
+  explicit PageTable(PagePool& pool) : pool_(&pool) {}
+  ~PageTable() { truncate(0); }
+  PageTable(PageTable&& other) noexcept;
+  PageTable& operator=(PageTable&& other) noexcept;
+
+  // Position p lies in block blocks()[p / block_positions].
+  std::span<const int32_t> blocks() const { return blocks_; }
+
+  // A table that shares the pages of the first `positions`.
+  PageTable share(int positions) const;
+  // Gives up the pages that hold none of the first `positions`.
+  void truncate(int positions);
+
+  // How many free pages make_writable() would take.
+  int pages_needed(int begin, int end) const;
+  // Gives positions [begin, end) pages that no other table holds. Appends the copies that must be
+  // made, in order, to keep the positions before `begin`.
+  void make_writable(int begin, int end, std::vector<BlockCopy>& copies);
+
+ private:
+  int pages() const;
+  int32_t page(int index) const;
+  void put_page(int index, int32_t page);
+
+  PagePool* pool_ = nullptr;
+  std::vector<int32_t> blocks_;
+};
+
+}  // namespace isotone

@@ -1,0 +1,1 @@
+isotone_library(config isotone_base)

@@ -1,0 +1,63 @@
+// The value of every setting, and its default. config/schema.cpp gives each its key and its range.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace isotone {
+
+constexpr int kMaxContext = 1 << 24;
+
+struct Settings {
+  std::string device;  // empty for the fastest present
+  std::optional<int> threads;
+  int chunk = 512;
+  std::string quantize;  // empty to keep the stored types
+
+  double temperature = 1;
+  int top_k = 50;
+  double top_p = 0.95;
+  double min_p = 0;
+  double repetition_penalty = 1;
+  int repetition_penalty_window = 100;
+  double greedy_threshold = 0.01;
+  std::optional<uint32_t> seed;
+  std::vector<std::string> stop;
+  std::vector<int32_t> stop_token_ids;
+  bool ignore_eos = false;
+  std::optional<int> max_tokens;
+  bool profile = false;
+
+  std::optional<bool> add_bos;
+  std::optional<bool> add_eos;
+  std::optional<bool> add_space_prefix;
+  std::optional<bool> chat_template;
+
+  std::optional<int> context;
+  std::string kv_type = "f16";
+  std::string kv_layout = "paged";
+  int page_size = 64;
+
+  std::string activation_type = "f16";
+  std::string kernel_path;  // empty for the fastest
+  std::string kernel_path_mode = "locked";
+  std::string on_incompatible = "error";
+
+  // Only a GPU reads the rest.
+  int batch_size = 4;
+  int readback_interval = 1;
+  std::string stop_check_mode = "batch";
+  std::optional<int> ring_tokens = 1;
+  std::optional<int> ring_stop = 1;
+  std::optional<int> ring_staging = 1;
+  bool disable_command_batching = false;
+  bool disable_multi_token_decode = false;
+  bool keep_f32_weights = false;
+  bool widening = true;
+  double widening_threshold = 65500;
+  bool widening_includes_non_finite = true;
+};
+
+}  // namespace isotone

@@ -1,0 +1,1 @@
+isotone_library(schedule isotone_cache)

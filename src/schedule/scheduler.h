@@ -1,0 +1,81 @@
+// Turns sequences into steps. Every decoding sequence gets a row, and prompts share one chunk, oldest
+// first. When pages run out the youngest gives its own up, and computes them again later.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cache/prefix_cache.h"
+#include "program/step.h"
+
+namespace isotone {
+
+struct SchedulerOptions {
+  int chunk = 512;       // the most prompt tokens in a step
+  int max_outputs = 64;  // the most rows of logits in a step
+  int pages = 0;         // enough for the longest sequence
+  int blocks_per_page = 1;
+  int kept_sequences = 4;  // finished ones whose pages wait for a prompt that continues them
+
+  int max_rows() const { return chunk + max_outputs; }
+};
+
+// Its owner sets the first three members, and may append tokens between steps.
+struct Sequence {
+  std::vector<int32_t> tokens;
+  int first_output = 0;  // logits are wanted from this position on; it advances as they are given
+  bool reuse_prefix = true;
+
+  int computed = 0;  // positions that the cache holds
+  int reused = -1;   // positions found in the cache when it first ran
+  PageTable table;
+
+  int length() const { return static_cast<int>(tokens.size()); }
+  // Forgets every token from `position` on.
+  void rewind(int position);
+};
+
+struct Plan {
+  // What one of step().sequences stands for.
+  struct Part {
+    Sequence* sequence = nullptr;
+    int first_output = 0;  // index into output_rows
+    int outputs = 0;
+  };
+
+  std::vector<BlockCopy> copies;  // to make before the step, in order
+  std::vector<int32_t> tokens;
+  std::vector<StepSequence> sequences;
+  std::vector<int32_t> output_rows;
+  std::vector<Part> parts;
+
+  Step step() const { return {.tokens = tokens, .sequences = sequences, .output_rows = output_rows}; }
+};
+
+class Scheduler {
+ public:
+  explicit Scheduler(const SchedulerOptions& options);
+
+  // The sequence stays at its address until remove().
+  void add(Sequence& sequence);
+  // Not between plan() and commit().
+  void remove(Sequence& sequence);
+
+  // The next step, valid until the next call. It is empty only if every token is computed.
+  const Plan& plan();
+  // Records that one part of the plan has run.
+  void commit(size_t part);
+
+ private:
+  void adopt_prefix(Sequence& sequence);
+  bool find_pages(size_t index);
+  void append(Sequence& sequence, int rows);
+
+  SchedulerOptions options_;
+  PagePool pool_;
+  PrefixCache finished_;
+  std::vector<Sequence*> sequences_;  // oldest first
+  Plan plan_;
+};
+
+}  // namespace isotone
