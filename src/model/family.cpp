@@ -95,13 +95,14 @@ void Family::check_supported() const {
 }
 
 Field Family::setting(std::string_view name) const {
-  // An unset result still names the checkpoint's key, for the error if the setting is needed.
+  // An unset result still names the key where the value belongs, for the error if it is needed.
   Field unset = metadata_[fmt::format("the setting for {}", name)];
   bool cleared = false;
   for (const Field& key : find("keys", name).items()) {
     Field value = read_key(key.text());
     if (value) return value;
-    if (!cleared) unset = value;
+    const size_t dot = keys_are_nested_ ? key.text().rfind('.') : std::string_view::npos;
+    if (!cleared && (dot == std::string_view::npos || read_key(key.text().substr(0, dot)))) unset = value;
     cleared = cleared || value.present();
   }
   const Field fallback = find("defaults", name);

@@ -93,8 +93,9 @@ RotarySpec read_rotary(const Family& family, int head_dim, int context_length) {
   const std::string_view kind = type ? family.translate("rope_type", type) : "none";
   const Field original = family.setting("rope_original_context");
   const auto original_context = [&] { return original ? count(original, kMaxPositions) : context_length; };
+  const Field factor = family.setting("rope_factor");
+  if (!type && factor && factor.number() != 1) factor.reject("no type of scaling is given; correct the file");
   if (kind == "linear") {
-    const Field factor = family.setting("rope_factor");
     rotary.scaling = LinearScaling{factor.number() == 0 ? 1 : positive(factor)};
   } else if (kind == "banded") {
     rotary.scaling = read_banded(family, original_context());

@@ -1,0 +1,1 @@
+isotone_test(formats isotone_formats)
