@@ -5,12 +5,13 @@ Run it with Python 3.11, whose Unicode version is that of PCRE2 10.42, the oldes
 
 import subprocess
 import sys
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable
 from itertools import groupby
 from pathlib import Path
 
-from tokenizers import Regex, normalizers
+from tokenizers import Regex, normalizers, pre_tokenizers
 
 OUTPUT = Path(__file__).resolve().parents[1] / "src" / "text" / "tokenizer" / "unicode_tables.h"
 CHARACTERS = [chr(code) for code in range(0x80, 0x110000) if not 0xD800 <= code < 0xE000]
@@ -20,10 +21,11 @@ CATEGORIES = ["Lu", "Ll", "Lt", "Lm", "Lo", "M", "Nd", "Nl", "No", "Pc", "P", "S
 HANGUL_O_YAE = "\u11a7"
 
 HEADER = """\
-// Written by scripts/unicode_tables.py. Both tables are sorted.
+// Written by scripts/unicode_tables.py. The ranges are sorted.
 #pragma once
 
 #include <array>
+#include <string_view>
 
 namespace isotone {{
 
@@ -36,6 +38,9 @@ struct CharacterRange {{
 inline constexpr auto kNewCharacters = std::to_array<CharacterRange>({{{new}}});
 
 inline constexpr auto kExemptFromNormalization = std::to_array<CharacterRange>({{{exempt}}});
+
+// What the Punctuation pre-tokenizer splits at.
+inline constexpr std::string_view kPunctuation = {punctuation};
 
 }}  // namespace isotone
 """
@@ -76,6 +81,17 @@ def exempt_characters() -> list[str]:
     return [row(run[0], run[-1]) for run in runs(exempt, lambda _: "")]
 
 
+def punctuation() -> str:
+    """String literals that spell a character class."""
+    everything = [*map(chr, range(0x80)), *CHARACTERS]
+    pieces = pre_tokenizers.Punctuation("removed").pre_tokenize_str("".join(everything))
+    removed = set(everything).difference(*(piece for piece, _ in pieces))
+    ends = [sorted({run[0], run[-1]}) for run in runs(removed, lambda _: "")]
+    members = " ".join("-".join(rf"\x{{{ord(end):X}}}" for end in pair) for pair in ends)
+    lines = textwrap.wrap(f"[{members}]", width=104, break_on_hyphens=False)
+    return "\n".join(f'R"({line.replace(" ", "")})"' for line in lines)
+
+
 def row(*characters: str) -> str:
     return "{" + ", ".join(f"0x{ord(character):05X}" for character in characters) + "},"
 
@@ -83,7 +99,8 @@ def row(*characters: str) -> str:
 def main() -> None:
     if unicodedata.unidata_version != "14.0.0":
         sys.exit(f"this Python has Unicode {unicodedata.unidata_version}; use Python 3.11")
-    OUTPUT.write_text(HEADER.format(new="".join(new_characters()), exempt="".join(exempt_characters())))
+    new, exempt = "".join(new_characters()), "".join(exempt_characters())
+    OUTPUT.write_text(HEADER.format(new=new, exempt=exempt, punctuation=punctuation()))
     subprocess.run(["clang-format", "-i", str(OUTPUT)], check=True)
 
 

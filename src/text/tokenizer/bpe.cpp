@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <limits>
-#include <tuple>
 
 #include "base/fail.h"
 #include "text/tokenizer/byte_alphabet.h"
@@ -28,20 +28,19 @@ void BpeEncoder::encode(std::string_view word, std::vector<int32_t>& ids) {
   }
   if (model_.ignore_merges) {
     const int32_t whole = vocabulary_.find(word);
-    if (whole != kNoToken && !vocabulary_.is_special(whole)) {
+    if (can_make(whole)) {
       ids.push_back(whole);
       return;
     }
   }
-  word_ = word;
-  split_into_characters();
+  split_into_characters(word);
   if (pieces_.empty()) return;
   merge_pieces();
   bool after_unknown = false;
   for (int32_t at = 0; at != kNoPiece; at = pieces_[at].next) {
     const Piece& piece = pieces_[at];
     if (piece.id == kNoToken) {
-      append_fallback(word.substr(piece.begin, piece.size), ids, after_unknown);
+      append_fallback(std::string_view(word_).substr(piece.begin, piece.size), ids, after_unknown);
     } else {
       ids.push_back(piece.id);
     }
@@ -49,20 +48,20 @@ void BpeEncoder::encode(std::string_view word, std::vector<int32_t>& ids) {
   }
 }
 
-bool BpeEncoder::comes_later(const Candidate& a, const Candidate& b) {
-  return std::tie(a.merge.rank, a.left) > std::tie(b.merge.rank, b.left);
-}
-
-void BpeEncoder::split_into_characters() {
+void BpeEncoder::split_into_characters(std::string_view word) {
   // With no fallback a character is dropped before merging, so that its neighbours meet.
   const bool keep_unknown = model_.byte_fallback || model_.unknown_id != kNoToken;
   pieces_.clear();
-  for (uint32_t at = 0; at < word_.size();) {
-    const auto size = static_cast<uint32_t>(first_character(word_.substr(at)).size);
-    const int32_t id = vocabulary_.find(word_.substr(at, size));
+  word_.clear();
+  while (!word.empty()) {
+    const std::string_view character = word.substr(0, first_character(word).size);
+    word.remove_prefix(character.size());
+    const int32_t id = vocabulary_.find(character);
+    if (id == kNoToken && !keep_unknown) continue;
     const auto index = static_cast<int32_t>(pieces_.size());
-    if (id != kNoToken || keep_unknown) pieces_.push_back({id, at, size, index - 1, index + 1});
-    at += size;
+    pieces_.push_back({id, static_cast<uint32_t>(word_.size()), static_cast<uint32_t>(character.size()),
+                       index - 1, index + 1});
+    word_ += character;
   }
   if (!pieces_.empty()) pieces_.back().next = kNoPiece;
 }
@@ -70,31 +69,27 @@ void BpeEncoder::split_into_characters() {
 void BpeEncoder::propose(int32_t left) {
   if (left == kNoPiece || pieces_[left].next == kNoPiece) return;
   const Piece& first = pieces_[left];
-  const Piece& second = pieces_[first.next];
-  const uint32_t size = first.size + second.size;
-  Merge merge;
-  if (model_.scores.empty()) {
-    merge = model_.merges.find(first.id, second.id);
-  } else {
-    merge.id = vocabulary_.find(word_.substr(first.begin, size));
-    if (merge.id != kNoToken) merge.rank = rank_of(model_.scores[merge.id]);
-  }
-  if (merge.id == kNoToken || vocabulary_.is_special(merge.id)) return;
-  heap_.push_back({merge, left, size});
-  std::push_heap(heap_.begin(), heap_.end(), comes_later);
+  const uint32_t size = first.size + pieces_[first.next].size;
+  const int32_t id = vocabulary_.find(std::string_view(word_).substr(first.begin, size));
+  if (!can_make(id)) return;
+  const uint32_t rank =
+      model_.scores.empty() ? model_.merges.rank(vocabulary_, id, first.size) : rank_of(model_.scores[id]);
+  if (rank == kNoMerge) return;
+  heap_.push_back({rank, left, size, id});
+  std::push_heap(heap_.begin(), heap_.end(), std::greater());
 }
 
 void BpeEncoder::merge_pieces() {
   for (int32_t left = 0; left < std::ssize(pieces_); ++left) propose(left);
   while (!heap_.empty()) {
-    std::pop_heap(heap_.begin(), heap_.end(), comes_later);
+    std::pop_heap(heap_.begin(), heap_.end(), std::greater());
     const Candidate best = heap_.back();
     heap_.pop_back();
     Piece& first = pieces_[best.left];
     if (first.size == 0 || first.next == kNoPiece) continue;
     Piece& second = pieces_[first.next];
     if (first.size + second.size != best.size) continue;
-    first.id = best.merge.id;
+    first.id = best.id;
     first.size = best.size;
     first.next = second.next;
     second.size = 0;

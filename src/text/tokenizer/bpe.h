@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,9 +26,10 @@ struct BpeModel {
 // Keeps its working memory from word to word, so each thread needs its own.
 class BpeEncoder {
  public:
-  BpeEncoder(const Vocabulary& vocabulary, const BpeModel& model) : vocabulary_(vocabulary), model_(model) {}
+  // Without `makes_special`, text that was kept from matching a special token cannot merge into one.
+  BpeEncoder(const Vocabulary& vocabulary, const BpeModel& model, bool makes_special)
+      : vocabulary_(vocabulary), model_(model), makes_special_(makes_special) {}
 
-  // Merging never makes a special token, so text that was kept from matching one stays text.
   void encode(std::string_view word, std::vector<int32_t>& ids);
 
  private:
@@ -41,21 +43,28 @@ class BpeEncoder {
   };
   // A merge of a piece with the next. It is stale once their sizes no longer add up to `size`.
   struct Candidate {
-    Merge merge;
+    uint32_t rank;
     int32_t left;
     uint32_t size;
+    int32_t id;
+
+    bool operator>(const Candidate& other) const {
+      return rank != other.rank ? rank > other.rank : left > other.left;
+    }
   };
 
-  static bool comes_later(const Candidate& a, const Candidate& b);
-
-  void split_into_characters();
+  bool can_make(int32_t id) const {
+    return id != kNoToken && (makes_special_ || !vocabulary_.is_special(id));
+  }
+  void split_into_characters(std::string_view word);
   void propose(int32_t left);
   void merge_pieces();
   void append_fallback(std::string_view character, std::vector<int32_t>& ids, bool after_unknown) const;
 
   const Vocabulary& vocabulary_;
   const BpeModel& model_;
-  std::string_view word_;
+  bool makes_special_;
+  std::string word_;  // without the characters that become nothing
   std::vector<Piece> pieces_;
   std::vector<Candidate> heap_;
 };

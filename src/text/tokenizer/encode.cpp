@@ -58,11 +58,14 @@ std::string repair(std::string_view bytes) {
 
 class Encoder {
  public:
-  explicit Encoder(const Tokenizer::State& state) : state_(state), bpe_(state.vocabulary, state.model) {}
+  Encoder(const Tokenizer::State& state, std::span<const TextRange> literal)
+      : state_(state),
+        literal_(literal),
+        bpe_(state.vocabulary, state.model, /*makes_special=*/literal.empty()) {}
 
-  std::vector<int32_t> run(std::string_view text, std::span<const TextRange> literal) {
-    around_tokens(state_.raw_tokens, text, literal, [&](TextRange part) {
-      encode_between_raw_tokens(part_of(text, part), clip(literal, part), part.begin == 0);
+  std::vector<int32_t> run(std::string_view text) {
+    around_tokens(state_.raw_tokens, text, literal_, [&](TextRange part) {
+      encode_between_raw_tokens(part_of(text, part), clip(literal_, part), part.begin == 0);
     });
     return std::move(ids_);
   }
@@ -103,6 +106,7 @@ class Encoder {
   }
 
   const Tokenizer::State& state_;
+  std::span<const TextRange> literal_;
   BpeEncoder bpe_;
   std::vector<int32_t> ids_;
 };
@@ -110,10 +114,10 @@ class Encoder {
 }  // namespace
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, std::span<const TextRange> literal) const {
-  if (is_valid_utf8(text)) return Encoder(*state_).run(text, literal);
+  if (is_valid_utf8(text)) return Encoder(*state_, literal).run(text);
   const MarkedText valid = rewrite_in_parts(text, clip(literal, {0, text.size()}),
                                             [&](TextRange part) { return repair(part_of(text, part)); });
-  return Encoder(*state_).run(valid.text, valid.literal);
+  return Encoder(*state_, valid.literal).run(valid.text);
 }
 
 }  // namespace isotone

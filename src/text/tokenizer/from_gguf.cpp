@@ -43,7 +43,7 @@ void check(const GgufVocabulary& file, std::string_view source) {
 }
 
 MergeTable read_merges(const GgufVocabulary& file, const Vocabulary& vocabulary, std::string_view source) {
-  MergeTable table(file.merges.size());
+  MergeTable table(vocabulary);
   for (const std::string_view merge : file.merges) {
     const size_t space = merge.find(' ', 1);
     if (space == std::string_view::npos) {
@@ -99,6 +99,7 @@ void read_sentencepiece(const GgufVocabulary& file, std::string_view source, Tok
   state.model.byte_fallback = true;
   state.model.unknown_id = file.unknown_id.value_or(state.vocabulary.find("<unk>"));
   state.model.fuse_unknown = true;
+  state.pre_tokenizer.cut_at_space_marks(state.vocabulary, source);
 }
 
 void read_added_tokens(const GgufVocabulary& file, std::string_view source, Tokenizer::State& state) {

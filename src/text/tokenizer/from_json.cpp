@@ -1,5 +1,6 @@
 // Builds a tokenizer from tokenizer.json.
 #include <algorithm>
+#include <map>
 
 #include "base/fail.h"
 #include "base/saved_text.h"
@@ -24,25 +25,37 @@ void check_model(const JsonField& model) {
 }
 
 BpeModel read_model(const JsonField& field, const ScannedTokenizer& scanned, const Vocabulary& vocabulary) {
-  BpeModel model{.merges = MergeTable(scanned.merges.size()),
+  BpeModel model{.merges = MergeTable(vocabulary),
                  .ignore_merges = field["ignore_merges"].boolean_or(false),
                  .byte_fallback = field["byte_fallback"].boolean_or(false),
                  .unknown_id = vocabulary.find(field["unk_token"].string_or("")),
                  .fuse_unknown = field["fuse_unk"].boolean_or(false)};
   for (const auto& [left, right] : scanned.merges) {
     if (model.merges.add(vocabulary, left, right)) continue;
-    fail("{} joins {:?} and {:?}, but model.vocab lacks a half or the whole; download the file again",
+    fail("{} joins {:?} and {:?}, but model.vocab lacks the result; download the file again",
          field["merges"].name(), left.substr(0, 80), right.substr(0, 80));
   }
   return model;
 }
 
-void place_added_tokens(std::span<const JsonField> added, std::vector<std::string_view>& tokens) {
+bool is_normalized(const JsonField& added_token) {
+  return added_token["normalized"].boolean_or(!added_token["special"].boolean_or(false));
+}
+
+Vocabulary read_vocabulary(std::vector<std::string_view> tokens, std::span<const JsonField> added,
+                           const Normalizer& normalizer, const TokenDecoder& decoder) {
+  // Such a token decodes to the text that it matches, a prepended space included.
+  std::map<int32_t, std::string> normalized;
   for (const JsonField& token : added) {
-    const size_t id = token["id"].id_under(kMaxVocabularySize);
-    if (id >= tokens.size()) tokens.resize(id + 1);
+    const int32_t id = token["id"].id_under(kMaxVocabularySize);
+    if (id >= std::ssize(tokens)) tokens.resize(id + 1);
     tokens[id] = token["content"].string();
+    if (is_normalized(token)) normalized[id] = normalizer.apply(tokens[id]);
   }
+  return {tokens, [&](std::string& bytes, int32_t id) {
+            const auto found = normalized.find(id);
+            decoder.append(bytes, found == normalized.end() ? tokens[id] : found->second);
+          }};
 }
 
 void read_added_tokens(std::span<const JsonField> added, std::string_view source, Tokenizer::State& state) {
@@ -56,9 +69,8 @@ void read_added_tokens(std::span<const JsonField> added, std::string_view source
                      .strip_left = field["lstrip"].boolean_or(false),
                      .strip_right = field["rstrip"].boolean_or(false)};
     if (token.special) state.vocabulary.mark_special(token.id);
-    const bool is_normalized = field["normalized"].boolean_or(!token.special);
-    if (is_normalized) token.text = state.normalizer.apply(token.text);
-    (is_normalized ? normalized : raw).push_back(std::move(token));
+    if (is_normalized(field)) token.text = state.normalizer.apply(token.text);
+    (is_normalized(field) ? normalized : raw).push_back(std::move(token));
   }
   state.raw_tokens = AddedTokens(std::move(raw), source);
   state.normalized_tokens = AddedTokens(std::move(normalized), source);
@@ -126,17 +138,18 @@ Tokenizer Tokenizer::from_json(std::string_view text, std::string_view source,
   if (scanned.tokens.empty()) file["model"]["vocab"].must_be("an object of tokens and ids");
 
   const std::vector<JsonField> added = file["added_tokens"].items();
-  place_added_tokens(added, scanned.tokens);
   const TokenDecoder decoder = read_decoder(file["decoder"]);
 
   auto state = std::make_shared<State>();
-  state->vocabulary = Vocabulary(
-      scanned.tokens, [&](std::string& bytes, int32_t id) { decoder.append(bytes, scanned.tokens[id]); });
   state->drops_leading_space = decoder.drops_leading_space;
   state->normalizer = read_normalizer(file["normalizer"]);
   state->pre_tokenizer = read_pre_tokenizer(file["pre_tokenizer"]);
   if (options.add_space_prefix) force_space_prefix(*options.add_space_prefix, *state);
+  state->vocabulary = read_vocabulary(std::move(scanned.tokens), added, state->normalizer, decoder);
   state->model = read_model(file["model"], scanned, state->vocabulary);
+  if (state->model.byte_fallback && !state->model.ignore_merges) {
+    state->pre_tokenizer.cut_at_space_marks(state->vocabulary, source);
+  }
   read_added_tokens(added, source, *state);
   read_post_processor(file["post_processor"], *state);
   return Tokenizer(std::move(state));

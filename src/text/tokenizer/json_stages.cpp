@@ -1,6 +1,7 @@
 #include "text/tokenizer/json_stages.h"
 
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/unicode_tables.h"
 
 namespace isotone {
 namespace {
@@ -49,7 +50,7 @@ Split read_split(const JsonField& step) {
     return {Pattern(step["individual_digits"].boolean_or(false) ? R"(\p{N})" : R"(\p{N}+)", step.name())};
   }
   if (type == "Punctuation") {
-    return {Pattern(R"([\p{P}!-/:-@\[-`{-~])", step.name()), read_behavior(step["behavior"])};
+    return {Pattern(kPunctuation, step.name()), read_behavior(step["behavior"])};
   }
   if (type == "Whitespace") {
     return {Pattern(R"([\w\u200C\u200D]+|[^\w\u200C\u200D\s]+)", step.name()), Behavior::removed, true};

@@ -1,8 +1,9 @@
-// The ranked merges of a BPE model, found by the ids of their two halves.
+// The ranks of a BPE model's merges. A merge is a token and the place where its halves meet, so the
+// table has one entry for each byte of each spelling, and filling it takes almost no look-ups.
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <limits>
 #include <string_view>
 #include <vector>
 
@@ -10,33 +11,28 @@
 
 namespace isotone {
 
-struct Merge {
-  uint32_t rank = 0;  // the lowest merges first
-  int32_t id = kNoToken;
-};
+// The lowest rank merges first.
+constexpr uint32_t kNoMerge = std::numeric_limits<uint32_t>::max();
 
+// Every call takes the vocabulary that the table was made for.
 class MergeTable {
  public:
-  explicit MergeTable(size_t capacity = 0);
+  MergeTable() = default;
+  explicit MergeTable(const Vocabulary& vocabulary)
+      : ranks_(vocabulary.offset(vocabulary.size()), kNoMerge) {}
 
-  // Ranks a merge after all those added so far. False when the vocabulary lacks a half or the whole.
+  // Ranks a merge after all those added so far. False when its halves spell no token.
   bool add(const Vocabulary& vocabulary, std::string_view left, std::string_view right);
 
-  // Its id is kNoToken when the two do not merge.
-  Merge find(int32_t left, int32_t right) const;
+  // The rank of the merge that makes `id` from its first `left_size` bytes and the rest.
+  uint32_t rank(const Vocabulary& vocabulary, int32_t id, size_t left_size) const {
+    return ranks_[vocabulary.offset(id) + left_size];
+  }
 
  private:
-  struct Entry {
-    int32_t left;
-    int32_t right;
-    int32_t merged;
-  };
-
-  size_t slot_of(int32_t left, int32_t right) const;
-
-  std::vector<Entry> entries_;   // by rank
-  std::vector<uint32_t> slots_;  // open addressing: zero, or rank + 1
-  std::string joined_;
+  std::vector<uint32_t> ranks_;
+  uint32_t count_ = 0;
+  int32_t last_id_ = 0;
 };
 
 }  // namespace isotone

@@ -78,4 +78,14 @@ void PreTokenizer::split(std::string_view text, bool at_start, const OnWord& on_
   run(steps, text, at_start, on_word);
 }
 
+void PreTokenizer::cut_at_space_marks(const Vocabulary& vocabulary, std::string_view source) {
+  if (vocabulary.find(kSpaceMark) == kNoToken) return;
+  for (int32_t id = 0; id < vocabulary.size(); ++id) {
+    std::string_view spelling = vocabulary.spelling(id);
+    while (spelling.starts_with(kSpaceMark)) spelling.remove_prefix(kSpaceMark.size());
+    if (spelling.find(kSpaceMark) != std::string_view::npos) return;
+  }
+  steps.emplace_back(Split{Pattern(std::string(kSpaceMark) + '+', source), Behavior::merged_with_next});
+}
+
 }  // namespace isotone

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "text/tokenizer/pattern.h"
+#include "text/tokenizer/vocabulary.h"
 
 namespace isotone {
 
@@ -43,6 +44,10 @@ struct PreTokenizer {
 
   // `at_start` says that `text` begins the whole input. No word is empty.
   void split(std::string_view text, bool at_start, const OnWord& on_word) const;
+
+  // SentencePiece has no words, and merging a whole text at once is slow. This adds a cut before each
+  // run of space marks, provided that no token could span one.
+  void cut_at_space_marks(const Vocabulary& vocabulary, std::string_view source);
 
   std::vector<Step> steps;
 };

@@ -26,6 +26,8 @@ class Vocabulary {
   // kNoToken when there is none.
   int32_t find(std::string_view spelling) const;
   std::string_view spelling(int32_t id) const { return spellings_[id]; }
+  // The bytes in all the spellings before that of `id`, which may be size().
+  size_t offset(int32_t id) const { return spellings_.offsets[id]; }
   std::string_view bytes(int32_t id) const { return bytes_[id]; }
 
   bool is_special(int32_t id) const { return special_[id]; }
