@@ -1,0 +1,51 @@
+// One repository's folder in the standard cache: blobs/CHECKSUM holds content, snapshots/COMMIT/PATH
+// links to it, trees/COMMIT.json lists a commit's files, and refs/main names the current commit.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hub/selection.h"
+
+namespace isotone {
+
+// Writing throws std::filesystem::filesystem_error.
+class CachedRepository {
+ public:
+  CachedRepository(const std::filesystem::path& cache, HubName name);
+
+  // The model in the current commit, if the cache shows that nothing is missing from it.
+  std::optional<std::filesystem::path> find_complete(bool weights) const;
+  // The model in any commit, the current one first, if it has enough files to run.
+  std::optional<std::filesystem::path> find_usable(bool weights) const;
+
+  void create_folders() const;
+  std::filesystem::path blob(const HubFile& file) const { return folder_ / "blobs" / file.checksum(); }
+  std::filesystem::path lock(const std::string& name) const { return locks_ / (name + ".lock"); }
+  std::filesystem::path entry(const std::string& commit, const Selection& selection) const;
+
+  bool has(const std::string& commit, const HubFile& file) const;
+  // Puts a file whose blob is complete into a snapshot.
+  void link(const std::string& commit, const HubFile& file) const;
+  void record(const std::string& commit, const std::vector<HubFile>& listing) const;
+  void make_current(const std::string& commit) const;
+
+ private:
+  std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+  std::string current_commit() const;
+  std::vector<HubFile> listing(const std::string& commit) const;
+  std::vector<HubFile> files_present(const std::string& commit) const;
+  std::optional<Selection> select_present(const std::string& commit, const std::vector<HubFile>& files,
+                                          bool weights) const;
+  bool has_optional_files(const std::string& commit, bool weights) const;
+
+  HubName name_;
+  std::filesystem::path folder_;
+  std::filesystem::path locks_;
+};
+
+bool has_size(const std::filesystem::path& path, int64_t size);
+
+}  // namespace isotone
