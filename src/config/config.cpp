@@ -49,8 +49,10 @@ bool is_listed(std::string_view words, const std::string& word) {
          fmt::format(" {} ", words).find(" " + word + " ") != std::string::npos && !word.empty();
 }
 
+// A null inside a section clears a field, so it is not blank.
 bool is_blank(const Json& value) {
-  return value.empty() || (value.is_object() && std::all_of(value.begin(), value.end(), is_blank));
+  const auto asks_nothing = [](const Json& item) { return !item.is_null() && is_blank(item); };
+  return value.empty() || (value.is_object() && std::all_of(value.begin(), value.end(), asks_nothing));
 }
 
 std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
@@ -176,7 +178,7 @@ void Config::apply(const std::string& key, const Json& value, std::string_view s
     const std::string name(inline_kernel_path ? "an inline kernelPath" : *inert);
     if (std::find(inert_.begin(), inert_.end(), name) == inert_.end()) inert_.push_back(name);
   } else if (const std::string_view* refused = find_section(refused_keys(), key)) {
-    if (is_blank(value)) return;
+    if (is_blank(value) && (key == *refused || !value.is_null())) return;
     fail_usage("{}: {} is not supported, and ignoring it would change the result; remove it", source,
                *refused);
   } else if (const SettingSpec* spec = find_spec(key)) {

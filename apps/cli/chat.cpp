@@ -1,0 +1,54 @@
+#include <fmt/core.h>
+
+#include "cli/commands.h"
+#include "cli/line_reader.h"
+#include "cli/output.h"
+#include "cli/report.h"
+#include "system/signals.h"
+
+namespace isotone::cli {
+namespace {
+
+// Leaves `messages` as it was if the reply fails.
+void take_turn(const Model& model, std::vector<Message>& messages, const std::string& line,
+               const Arguments& arguments) {
+  std::vector<Message> longer = messages;
+  longer.push_back({.role = "user", .content = line});
+  const Reply reply = model.chat(longer, {.on_text = print, .cancelled = take_interrupt});
+  print("\n");
+  note(stats_text(reply));
+  report_profile(reply.profile, arguments);
+  if (reply.ids.empty()) return;
+  longer.push_back({.role = "assistant", .content = reply.text});
+  messages = std::move(longer);
+}
+
+}  // namespace
+
+void chat_command(const Arguments& arguments) {
+  const Model model(arguments.text("MODEL"), load_options(arguments));
+  std::vector<Message> opening;
+  if (arguments.has("--system")) opening.push_back({.role = "system", .content = arguments.text("--system")});
+  // A model that cannot chat says so before anything is typed.
+  if (!model.info().chat) model.chat(opening, {.max_tokens = 0});
+
+  LineReader reader;
+  catch_interrupts();
+  if (reader.interactive()) note("Ctrl-C stops a reply, /clear starts afresh, and Ctrl-D or /exit leaves.\n");
+  std::vector<Message> messages = opening;
+  while (const std::optional<std::string> line = reader.next()) {
+    if (*line == "/exit") return;
+    if (*line == "/clear") {
+      messages = opening;
+    } else if (line->find_first_not_of(" \t") != std::string::npos) {
+      try {
+        take_turn(model, messages, *line, arguments);
+      } catch (const Error& error) {
+        if (!reader.interactive()) throw;
+        note(fmt::format("error: {}\n", error.what()));
+      }
+    }
+  }
+}
+
+}  // namespace isotone::cli

@@ -1,0 +1,138 @@
+#include "cli/commands.h"
+
+#include <initializer_list>
+
+namespace isotone::cli {
+namespace {
+
+using Flags = std::vector<Flag>;
+
+Flags join(std::initializer_list<Flags> groups) {
+  Flags flags;
+  for (const Flags& group : groups) flags.insert(flags.end(), group.begin(), group.end());
+  return flags;
+}
+
+constexpr Flag kModel{.name = "MODEL",
+                      .help = "A Hugging Face folder, a GGUF file, owner/name or owner/name:Q4_K_M",
+                      .required = true};
+constexpr Flag kJson{"--json", "", "Print the result as JSON"};
+constexpr Flag kSystem{"--system", "TEXT", "A system message"};
+constexpr Flag kConfig{"--config", "FILE", "Read settings from a JSON file"};
+constexpr Flag kSet{.name = "--set", .value = "KEY=VALUE", .help = "Change any setting", .list = true};
+
+Flags device_flags() {
+  return {
+      {"--device", "NAME", "cpu, cuda or reference (default: the fastest present)", "engine.device"},
+      {"--threads", "N", "Workers (default: the physical cores)", "engine.threads"},
+      {"--chunk", "N", "The most prompt tokens in a step", "engine.chunk"},
+      {"--context", "N", "The most tokens in a sequence", "kvcache.maxSeqLen"},
+      {"--quantize", "TYPE", "Convert weights while loading: q8_0, q4_k_m, ..., or f32", "engine.quantize"},
+      {"--kv", "TYPE", "Store keys and values as f16 or f32", "kvcache.kvDtype"},
+      kSet,
+  };
+}
+
+Flags generation_flags() {
+  return {
+      {"-n", "N", "The most new tokens (default: 256 raw, no limit in a chat)", "batching.maxTokens"},
+      {"--temperature", "X", "0 takes the best token", "sampling.temperature"},
+      {"--top-k", "N", "Keep the N best tokens; 0 keeps all", "sampling.topK"},
+      {"--top-p", "X", "Keep the best tokens up to this probability", "sampling.topP"},
+      {"--min-p", "X", "Drop tokens less probable than X times the best", "sampling.minP"},
+      {"--repetition-penalty", "X", "Above 1, make recent tokens less likely", "sampling.repetitionPenalty"},
+      {"--seed", "N", "Fix the draws", "sampling.seed"},
+      {.name = "--stop",
+       .value = "TEXT",
+       .help = "End before this text",
+       .setting = "sampling.stop",
+       .list = true},
+      {.name = "--stop-id",
+       .value = "ID",
+       .help = "End at this token",
+       .setting = "sampling.stopTokenIds",
+       .list = true},
+      {"--ignore-eos", "", "Go on past the model's own stop tokens", "sampling.ignoreEos"},
+  };
+}
+
+Flags profile_flags() {
+  return {
+      {"--profile", "", "Show time and GB/s for each kind of operation", "generation.profile"},
+      {"--trace", "FILE", "Also write the profile as a Chrome trace"},
+  };
+}
+
+}  // namespace
+
+std::vector<Command> all_commands() {
+  const Flags model = join({device_flags(), {kConfig}});
+  return {
+      {"run", "Stream a reply to one prompt",
+       "isotone run HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"",
+       join({{kModel,
+              {"PROMPT", "", "The prompt (default: standard input)"},
+              {"--raw", "", "Continue the prompt, without the chat template"},
+              {"--ids", "1,2,3", "Give the prompt as tokens"},
+              kSystem,
+              kJson,
+              {"--top", "N", "Show the N best candidates for each token"}},
+             generation_flags(),
+             profile_flags(),
+             model}),
+       run_command},
+      {"chat", "Hold a conversation", "isotone chat HuggingFaceTB/SmolLM2-360M-Instruct --quantize q8_0",
+       join({{kModel, kSystem}, generation_flags(), profile_flags(), model}), chat_command},
+      {"tokenize",
+       "Turn standard input into token ids",
+       "printf 'Hello' | isotone tokenize HuggingFaceTB/SmolLM2-135M-Instruct",
+       {kModel,
+        {"--decode", "", "Turn ids into text"},
+        {"--chat", "", "Turn the JSON {messages, tools} into a prompt"},
+        kSet,
+        kConfig},
+       tokenize_command},
+      {"logits", "Write the logits at every position",
+       "isotone logits model.gguf --ids 1,2,3 --out logits.npy --quantize f32 --kv f32",
+       join({{kModel,
+              {.name = "--ids", .value = "1,2,3", .help = "The tokens", .required = true},
+              {.name = "--out",
+               .value = "FILE",
+               .help = "A NumPy file, float32 [positions, vocabulary]",
+               .required = true}},
+             model}),
+       logits_command},
+      {"perplexity", "Score a text, in chunks of --context tokens (default: 512)",
+       "isotone perplexity small.gguf wiki.test.raw --chunks 20 --against original.gguf",
+       join({{kModel,
+              {.name = "FILE", .help = "The text; - for standard input", .required = true},
+              {"--chunks", "N", "Score only the first N chunks"},
+              {"--against", "MODEL", "Add the KL divergence from this model"},
+              kJson},
+             model}),
+       perplexity_command},
+      {"bench", "Time prefill and decode", "isotone bench model.gguf -p 0 -n 64 -d 8192",
+       join({{kModel,
+              {"-p", "N", "Prompt tokens (default: 512); 0 skips prefill"},
+              {"-n", "N", "New tokens (default: 128); 0 skips decode"},
+              {"-d", "N", "Tokens already cached (default: 0)"},
+              {"-b", "N", "Sequences (default: 1)"},
+              {"-r", "N", "Repeats (default: 5)"},
+              kJson},
+             profile_flags(),
+             model}),
+       bench_command},
+      {"inspect", "Show a model's shapes and tensors", "isotone inspect model.gguf --config settings.json",
+       join({{kModel,
+              {.name = "--config",
+               .value = "[FILE]",
+               .help = "Show each setting with its source, after reading FILE",
+               .list = true},
+              {"--program", "", "Show the operations with their kernels"}},
+             device_flags(),
+             generation_flags()}),
+       inspect_command},
+  };
+}
+
+}  // namespace isotone::cli

@@ -1,0 +1,24 @@
+// The commands. Each prints its result, or throws.
+#pragma once
+
+#include <vector>
+
+#include "cli/arguments.h"
+#include "isotone/model.h"
+
+namespace isotone::cli {
+
+std::vector<Command> all_commands();
+
+// The settings that the flags stand for, with warnings and downloads shown on standard error.
+LoadOptions load_options(const Arguments& arguments);
+
+void run_command(const Arguments& arguments);
+void chat_command(const Arguments& arguments);
+void tokenize_command(const Arguments& arguments);
+void logits_command(const Arguments& arguments);
+void perplexity_command(const Arguments& arguments);
+void bench_command(const Arguments& arguments);
+void inspect_command(const Arguments& arguments);
+
+}  // namespace isotone::cli

@@ -1,0 +1,111 @@
+#include "cli/json_output.h"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/report.h"
+
+namespace isotone::cli {
+namespace {
+
+using Object = nlohmann::ordered_json;
+
+std::string dump(const Object& value) { return value.dump(-1, ' ', false, Object::error_handler_t::replace); }
+
+Object stats_object(const Stats& stats) {
+  return {{"prompt_tokens", stats.prompt_tokens},
+          {"cached_tokens", stats.cached_tokens},
+          {"generated_tokens", stats.generated_tokens},
+          {"load_ms", stats.load_ms},
+          {"first_token_ms", stats.first_token_ms},
+          {"prefill_ms", stats.prefill_ms},
+          {"decode_ms", stats.decode_ms},
+          {"total_ms", stats.total_ms},
+          {"memory_bytes", stats.memory_bytes}};
+}
+
+Object diagnostics_object(const Diagnostics& diagnostics) {
+  Object top = Object::array();
+  for (const Diagnostics::Candidate& candidate : diagnostics.top) {
+    top.push_back({{"id", candidate.id},
+                   {"logit", candidate.logit},
+                   {"probability", candidate.probability},
+                   {"text", candidate.text}});
+  }
+  return {{"top", top},
+          {"min_logit", diagnostics.min_logit},
+          {"max_logit", diagnostics.max_logit},
+          {"nans", diagnostics.nans},
+          {"infinities", diagnostics.infinities}};
+}
+
+void add_profile(Object& object, const Profile& profile) {
+  for (const ProfileLine& line : summarise(profile)) {
+    object["profile"].push_back({{"phase", line.phase},
+                                 {"kind", line.kind},
+                                 {"kernel", line.kernel},
+                                 {"runs", line.runs},
+                                 {"ms", line.ms},
+                                 {"bytes", line.bytes},
+                                 {"operations", line.operations}});
+  }
+}
+
+void add_speed(Object& object, const std::string& phase, const Benchmark::Speed& speed) {
+  const auto unless_skipped = [&](double value) { return speed.samples.empty() ? Object() : Object(value); };
+  object[phase + "_tokens_per_second"] = unless_skipped(speed.tokens_per_second);
+  object[phase + "_bytes_per_token"] = unless_skipped(speed.bytes_per_token);
+  object[phase + "_operations_per_token"] = unless_skipped(speed.operations_per_token);
+  object[phase + "_samples"] = speed.samples;
+}
+
+}  // namespace
+
+std::string json_text(std::string_view text) { return dump(text); }
+
+std::string json_list(std::span<const std::string> texts) {
+  return dump(std::vector<std::string>(texts.begin(), texts.end()));
+}
+
+std::string reply_json(const Reply& reply) {
+  const FinishReason reason = reply.finish_reason;
+  Object object = {{"text", reply.text},
+                   {"ids", reply.ids},
+                   {"logprobs", reply.logprobs},
+                   {"finish_reason", reason == FinishReason::stop     ? "stop"
+                                     : reason == FinishReason::length ? "length"
+                                                                      : "cancelled"},
+                   {"seed", reply.seed},
+                   {"stats", stats_object(reply.stats)}};
+  for (const Diagnostics& token : reply.diagnostics)
+    object["diagnostics"].push_back(diagnostics_object(token));
+  add_profile(object, reply.profile);
+  return dump(object) + "\n";
+}
+
+std::string perplexity_json(const Perplexity& result, int context, bool compared) {
+  Object object = {{"perplexity", result.perplexity},
+                   {"standard_error", result.standard_error},
+                   {"context", context},
+                   {"chunks", result.chunks},
+                   {"tokens", result.tokens}};
+  if (compared) {
+    object["against_perplexity"] = result.against_perplexity;
+    object["kl_divergence"] = result.kl_divergence;
+    object["same_top_token"] = result.same_top_token;
+  }
+  return dump(object) + "\n";
+}
+
+std::string benchmark_json(const Benchmark& result, const BenchOptions& options) {
+  Object object = {{"device", result.info.device},        {"kernel_set", result.info.kernel_set},
+                   {"threads", result.info.threads},      {"prompt_tokens", options.prompt_tokens},
+                   {"new_tokens", options.new_tokens},    {"depth", options.depth},
+                   {"sequences", options.sequences},      {"load_ms", result.load_ms},
+                   {"weight_bytes", result.weight_bytes}, {"memory_bytes", result.memory_bytes}};
+  add_speed(object, "prefill", result.prefill);
+  add_speed(object, "decode", result.decode);
+  add_profile(object, result.profile);
+  return dump(object) + "\n";
+}
+
+}  // namespace isotone::cli

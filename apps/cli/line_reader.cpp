@@ -1,0 +1,77 @@
+#include "cli/line_reader.h"
+
+#include <histedit.h>
+
+#include <clocale>
+#include <cstdio>
+#include <cstdlib>
+
+#include "cli/output.h"
+#include "isotone/error.h"
+#include "system/signals.h"
+#include "system/streams.h"
+
+namespace isotone::cli {
+namespace {
+
+constexpr int kHistoryLines = 1000;
+
+const char* prompt(EditLine* /*line*/) { return "> "; }
+
+std::optional<std::string> read_plain_line() {
+  std::string line;
+  for (int c = std::getchar(); c != '\n'; c = std::getchar()) {
+    if (c == EOF && line.empty()) return std::nullopt;
+    if (c == EOF) break;
+    if (line.size() == kMaxInputBytes) throw Error("standard input: a line is longer than 1 GiB");
+    line += static_cast<char>(c);
+  }
+  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {
+    throw Error("standard input is UTF-16; save it as UTF-8");
+  }
+  if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+  if (line.ends_with('\r')) line.pop_back();
+  return line;
+}
+
+}  // namespace
+
+struct LineReader::Editor {
+  std::unique_ptr<History, decltype(&history_end)> lines{history_init(), history_end};
+  // The prompt is no result, so it goes to standard error.
+  std::unique_ptr<EditLine, decltype(&el_end)> line{el_init("isotone", stdin, stderr, stderr), el_end};
+  HistEvent event{};
+};
+
+LineReader::LineReader() {
+  if (!is_terminal(StandardStream::input) || !is_terminal(StandardStream::error)) return;
+  // In a one-byte locale the editor would drop every character beyond ASCII.
+  if (std::setlocale(LC_CTYPE, "") == nullptr || MB_CUR_MAX == 1) std::setlocale(LC_CTYPE, "C.UTF-8");
+  editor_ = std::make_unique<Editor>();
+  if (!editor_->lines || !editor_->line) throw Error("cannot start the line editor");
+  history(editor_->lines.get(), &editor_->event, H_SETSIZE, kHistoryLines);
+  el_set(editor_->line.get(), EL_EDITOR, "emacs");
+  el_set(editor_->line.get(), EL_PROMPT, prompt);
+  el_set(editor_->line.get(), EL_HIST, history, editor_->lines.get());
+  el_set(editor_->line.get(), EL_SIGNAL, 1);
+  el_source(editor_->line.get(), nullptr);
+}
+
+LineReader::~LineReader() = default;
+
+std::optional<std::string> LineReader::next() {
+  if (!editor_) return read_plain_line();
+  take_interrupt();
+  int length = 0;
+  const char* text = el_gets(editor_->line.get(), &length);
+  if (text == nullptr) {
+    note("\n");
+    return take_interrupt() ? std::optional<std::string>("") : std::nullopt;
+  }
+  std::string line = text;
+  if (line.ends_with('\n')) line.pop_back();
+  if (!line.empty()) history(editor_->lines.get(), &editor_->event, H_ENTER, line.c_str());
+  return line;
+}
+
+}  // namespace isotone::cli

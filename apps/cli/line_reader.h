@@ -1,0 +1,26 @@
+// Lines from standard input: edited, with history, on a terminal, and otherwise as they come.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace isotone::cli {
+
+class LineReader {
+ public:
+  LineReader();
+  ~LineReader();
+  LineReader(const LineReader&) = delete;
+  LineReader& operator=(const LineReader&) = delete;
+
+  bool interactive() const { return editor_ != nullptr; }
+  // Without its line end. Unset at the end of input; empty when Ctrl-C abandons the line.
+  std::optional<std::string> next();
+
+ private:
+  struct Editor;
+  std::unique_ptr<Editor> editor_;
+};
+
+}  // namespace isotone::cli

@@ -1,0 +1,102 @@
+// What a request for text may say, and what comes back.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace isotone {
+
+struct Message {
+  std::string role;  // "system", "user" or "assistant"
+  std::string content;
+};
+
+// An unset field takes the model's setting. The callbacks run on the calling thread, and an
+// exception from one ends the request and reaches the caller.
+struct GenerateOptions {
+  std::optional<int> max_tokens;
+  std::optional<double> temperature;
+  std::optional<int> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  std::optional<uint32_t> seed;
+  std::optional<std::vector<std::string>> stop;
+  std::optional<std::vector<int32_t>> stop_ids;
+  std::optional<bool> ignore_eos;
+
+  bool logprobs = false;  // fills Reply::logprobs
+  int top = 0;            // fills Reply::diagnostics, with this many candidates each
+
+  // Gets the reply piece by piece, each valid UTF-8.
+  std::function<void(std::string_view text)> on_text;
+  // Asked after every step, prefill included; true ends the reply.
+  std::function<bool()> cancelled;
+};
+
+// The logits behind one new token, before any sampling setting touched them.
+struct Diagnostics {
+  struct Candidate {
+    int32_t id = 0;
+    float logit = 0;
+    float probability = 0;
+    std::string text;
+  };
+  std::vector<Candidate> top;  // best first
+  float min_logit = 0;         // of the finite logits
+  float max_logit = 0;
+  int nans = 0;
+  int infinities = 0;
+};
+
+struct Stats {
+  int prompt_tokens = 0;
+  int cached_tokens = 0;  // of the prompt, not computed again
+  int generated_tokens = 0;
+  double load_ms = 0;
+  double first_token_ms = 0;  // from the call, so with the template and the tokenizer
+  double prefill_ms = 0;      // from the first step to the first token
+  double decode_ms = 0;       // from the first token to the last
+  double total_ms = 0;        // of the call
+  int64_t memory_bytes = 0;   // the most that the process has had resident
+};
+
+// A part of the compiled program.
+struct Kernel {
+  std::string operation;  // its id, or the ids of a fused group joined by '+'
+  std::string kind;       // such as "matmul"
+  std::string name;       // such as "avx2 q4_k"
+};
+
+// Empty unless the setting generation.profile is true.
+struct Profile {
+  struct Run {
+    int kernel = 0;  // index into `kernels`
+    bool decode = false;
+    double start_ms = 0;
+    double ms = 0;
+    int64_t bytes = 0;       // of weights and cache read
+    int64_t operations = 0;  // two for each multiply-add
+  };
+  std::vector<Kernel> kernels;
+  std::vector<Run> runs;
+};
+
+enum class FinishReason { stop, length, cancelled };
+
+struct Reply {
+  std::string text;             // without the stop token or stop text
+  std::vector<int32_t> ids;     // the new tokens, a final stop token included
+  std::vector<float> logprobs;  // of each, under the model's own distribution
+  std::vector<Diagnostics> diagnostics;
+  FinishReason finish_reason = FinishReason::length;
+  uint32_t seed = 0;
+  Stats stats;
+  Profile profile;
+};
+
+}  // namespace isotone

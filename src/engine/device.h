@@ -1,0 +1,22 @@
+// The only place that knows which backends exist.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "config/settings.h"
+#include "engine/warn.h"
+#include "program/executor.h"
+
+namespace isotone {
+
+// The device that the settings name, or else the fastest present. Throws if it is absent.
+std::string choose_device(const Settings& settings);
+
+bool is_gpu(const std::string& device);
+
+// Fills in options.kernel_set from kernelPath and its policy.
+std::unique_ptr<Executor> make_executor(Program program, ExecutorOptions options, const Settings& settings,
+                                        const Warn& warn);
+
+}  // namespace isotone

@@ -1,0 +1,184 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "engine/profile.h"
+
+namespace isotone {
+namespace {
+
+template <class Body>
+std::exception_ptr attempt(const Body& body) {
+  try {
+    body();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+// Runs one part of a plan as a step of its own. `result` is that of the whole plan.
+void run_alone(Executor& executor, const Plan& plan, size_t index, std::span<float> result, size_t width) {
+  const Plan::Part& part = plan.parts[index];
+  StepSequence sequence = plan.sequences[index];
+  const int first_row = std::exchange(sequence.first_row, 0);
+  const auto wanted = std::span(plan.output_rows).subspan(part.first_output, part.outputs);
+  std::vector<int32_t> output_rows(wanted.begin(), wanted.end());
+  for (int32_t& row : output_rows) row -= first_row;
+  executor.run({.tokens = std::span(plan.tokens).subspan(first_row, sequence.rows),
+                .sequences = {&sequence, 1},
+                .output_rows = output_rows},
+               result.subspan(part.first_output * width, part.outputs * width), nullptr);
+}
+
+}  // namespace
+
+Engine::Engine(Runtime runtime) : runtime_(std::move(runtime)), scheduler_(runtime_.schedule) {}
+
+Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest request,
+                                 const OnStep& on_step) {
+  check_tokens(prompt, 1);
+  if (request.max_tokens == 0) return {};
+  const auto job = std::make_shared<Job>();
+  job->sequence.tokens.assign(prompt.begin(), prompt.end());
+  job->sequence.first_output = job->sequence.length() - 1;
+  request.max_tokens = std::min(request.max_tokens, runtime_.info.context - job->sequence.length());
+  job->request = std::move(request);
+  return run(job, on_step);
+}
+
+std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first) {
+  check_tokens(ids, 0);
+  if (first > ids.size()) fail_usage("logits from position {} were asked of {} tokens", first, ids.size());
+  if (first == ids.size()) return {};
+  const auto job = std::make_shared<Job>();
+  job->sequence.tokens.assign(ids.begin(), ids.end());
+  job->sequence.first_output = static_cast<int>(first);
+  job->logits.resize((ids.size() - first) * runtime_.info.vocabulary);
+  run(job, [](std::span<NewToken>) { return true; });
+  return std::move(job->logits);
+}
+
+void Engine::check_tokens(std::span<const int32_t> ids, int room_for_reply) const {
+  if (ids.empty()) fail_usage("the prompt has no tokens");
+  if (std::cmp_greater(ids.size() + room_for_reply, runtime_.info.context)) {
+    fail("the prompt has {} tokens but the context holds {}{}; shorten it or raise --context", ids.size(),
+         runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "");
+  }
+  for (const int32_t id : ids) {
+    if (id < 0 || id >= runtime_.token_limit) {
+      fail("token id {} is outside the model's vocabulary of {}", id, runtime_.token_limit);
+    }
+  }
+}
+
+Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_step) {
+  Lock lock(mutex_);
+  jobs_.push_back(job);
+  scheduler_.add(job->sequence);
+  std::vector<NewToken> tokens;
+  bool wanted = true;
+  std::exception_ptr error = attempt([&] {
+    while (wanted && !(job->done && job->unread.empty())) {
+      if (job->unread.empty() && stepping_) {
+        stepped_.wait(lock, [&, seen = steps_] { return steps_ != seen; });
+      } else if (job->unread.empty()) {
+        step(lock);
+      }
+      tokens.clear();
+      tokens.swap(job->unread);
+      lock.unlock();
+      wanted = on_step(tokens);
+      lock.lock();
+    }
+  });
+  if (!lock.owns_lock()) lock.lock();
+  job->done = true;
+  if (!stepping_) retire_jobs();
+  // What went wrong beyond the point where the caller stopped is not the caller's concern.
+  if (!error && wanted) error = job->error;
+  if (error) std::rethrow_exception(error);
+  Outcome outcome{.cached_tokens = std::max(job->sequence.reused, 0), .profile = std::move(job->profile)};
+  if (job->request.profile) outcome.profile.kernels = list_kernels(*runtime_.executor);
+  return outcome;
+}
+
+void Engine::step(Lock& lock) {
+  const Plan& plan = scheduler_.plan();
+  const size_t width = runtime_.info.vocabulary;
+  const size_t size = plan.output_rows.size() * width;
+  // Logits for a lone job go straight to their place, which halves the memory they take.
+  Job& first = job_of(plan.parts.at(0).sequence);
+  const bool in_place = plan.parts.size() == 1 && first.wants_logits();
+  if (!in_place && result_.size() < size) result_.resize(size);
+  const std::span<float> result(in_place ? first.logits.data() + first.logits_filled : result_.data(), size);
+  const bool profile =
+      std::any_of(jobs_.begin(), jobs_.end(), [](auto& job) { return job->request.profile; });
+  errors_.assign(plan.parts.size(), nullptr);
+
+  stepping_ = true;
+  lock.unlock();
+  const Stopwatch duration;
+  execute(plan, result, profile);
+  lock.lock();
+  stepping_ = false;
+  ++steps_;
+  stepped_.notify_all();
+
+  for (size_t index = 0; index < plan.parts.size(); ++index) {
+    const Plan::Part& part = plan.parts[index];
+    Job& job = job_of(part.sequence);
+    job.error = errors_[index] ? errors_[index] : attempt([&] {
+      scheduler_.commit(index);
+      if (job.request.profile)
+        add_step(job.profile, timings_, job.age.ms() - duration.ms(), job.generated > 0);
+      if (part.outputs > 0) deliver(job, result.subspan(part.first_output * width, part.outputs * width));
+    });
+    job.done = job.done || job.error;
+  }
+  retire_jobs();
+}
+
+void Engine::retire_jobs() {
+  for (const auto& job : jobs_) {
+    if (job->done) scheduler_.remove(job->sequence);
+  }
+  std::erase_if(jobs_, [](const auto& job) { return job->done; });
+}
+
+Job& Engine::job_of(const Sequence* sequence) const {
+  return **std::find_if(jobs_.begin(), jobs_.end(), [&](auto& job) { return &job->sequence == sequence; });
+}
+
+void Engine::execute(const Plan& plan, std::span<float> result, bool profile) {
+  Executor& executor = *runtime_.executor;
+  timings_.clear();
+  std::exception_ptr error = attempt([&] {
+    for (const BlockCopy& copy : plan.copies) executor.copy_block(copy.from, copy.to);
+  });
+  const bool copied = !error;
+  if (copied) error = attempt([&] { executor.run(plan.step(), result, profile ? &timings_ : nullptr); });
+  if (!error) return;
+  // One sequence's fault must not end its neighbours.
+  const bool retry = copied && plan.parts.size() > 1;
+  for (size_t index = 0; index < plan.parts.size(); ++index) {
+    errors_[index] =
+        retry ? attempt([&] { run_alone(executor, plan, index, result, runtime_.info.vocabulary); }) : error;
+  }
+}
+
+void Engine::deliver(Job& job, std::span<float> rows) {
+  if (!job.wants_logits()) {
+    // A head may be padded beyond the ids that can be fed back.
+    job.sample(rows.first(std::min<size_t>(rows.size(), runtime_.token_limit)), sampler_);
+    return;
+  }
+  float* place = job.logits.data() + job.logits_filled;
+  if (place != rows.data()) std::copy(rows.begin(), rows.end(), place);
+  job.logits_filled += rows.size();
+  job.done = job.logits_filled == job.logits.size();
+}
+
+}  // namespace isotone

@@ -1,0 +1,63 @@
+// The step loop. It has no thread of its own: callers take turns to run the next step for all of
+// them, so a lone caller pays for no hand-over and a slow callback holds up nobody else.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "engine/job.h"
+#include "engine/loading.h"
+
+namespace isotone {
+
+// Safe from many threads.
+class Engine {
+ public:
+  // Gets the tokens that are new, if any, after each step. Returns false to stop.
+  using OnStep = std::function<bool(std::span<NewToken> tokens)>;
+
+  struct Outcome {
+    int cached_tokens = 0;
+    Profile profile;
+  };
+
+  explicit Engine(Runtime runtime);
+
+  // Ends at a stop id, at request.max_tokens, or when the context is full.
+  Outcome generate(std::span<const int32_t> prompt, TokenRequest request, const OnStep& on_step);
+  // [ids.size() - first, info.vocabulary]
+  std::vector<float> logits(std::span<const int32_t> ids, size_t first);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
+  Outcome run(const std::shared_ptr<Job>& job, const OnStep& on_step);
+  void step(Lock& lock);
+  void retire_jobs();
+  Job& job_of(const Sequence* sequence) const;
+  void execute(const Plan& plan, std::span<float> result, bool profile);
+  void deliver(Job& job, std::span<float> rows);
+
+  Runtime runtime_;
+  Scheduler scheduler_;
+  std::vector<std::shared_ptr<Job>> jobs_;  // their pages go before the scheduler's pool does
+  sampling::Sampler sampler_;
+
+  // Guards the members above and every job. It is released while the executor runs.
+  std::mutex mutex_;
+  std::condition_variable stepped_;
+  bool stepping_ = false;
+  uint64_t steps_ = 0;
+
+  // These belong to the caller that is stepping.
+  std::vector<float> result_;
+  std::vector<KernelTiming> timings_;
+  std::vector<std::exception_ptr> errors_;  // one for each part of the plan
+};
+
+}  // namespace isotone

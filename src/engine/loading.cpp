@@ -1,0 +1,109 @@
+#include "engine/loading.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "engine/device.h"
+#include "hub/hub.h"
+#include "system/resources.h"
+#include "system/streams.h"
+
+namespace isotone {
+namespace {
+
+constexpr size_t kMaxConfigBytes = 1 << 20;
+
+void check_quantize(const Config& config) {
+  const std::string& wanted = config.values().quantize;
+  const std::vector<std::string> names = quantize_names();
+  if (wanted.empty() || std::find(names.begin(), names.end(), wanted) != names.end()) return;
+  fail_usage("{}: cannot convert weights to {}; use one of {}", config.source_of("engine.quantize"), wanted,
+             fmt::join(names, ", "));
+}
+
+// A mistyped path should not become a download.
+bool names_a_file(const std::string& name) {
+  std::error_code unreadable;
+  return std::filesystem::exists(name, unreadable) || name.ends_with(".gguf") || !is_hub_name(name);
+}
+
+}  // namespace
+
+Config read_config(const LoadOptions& options) {
+  Config config;
+  if (!options.config_file.empty()) {
+    config.read_json(read_saved_text(options.config_file, kMaxConfigBytes), options.config_file);
+  }
+  for (const Setting& setting : options.settings) config.set(setting.key, setting.value, setting.source);
+  check_quantize(config);
+  const std::vector<std::string> idle = config.keys_without_effect(is_gpu(choose_device(config.values())));
+  if (!idle.empty()) {
+    warnings_of(options)(fmt::format("these settings have no effect here: {}", fmt::join(idle, ", ")));
+  }
+  return config;
+}
+
+void add_model_defaults(Config& config, const LoadedText& text, const Warn& warn) {
+  for (const auto& [key, value] : text.sampling) {
+    try {
+      config.set_default("sampling." + key, fmt::format("{:.7g}", value), "model");
+    } catch (const Error& error) {
+      warn(fmt::format("{}; using the default", error.what()));
+    }
+  }
+}
+
+std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const LoadOptions& options) {
+  if (names_a_file(name)) return open_model(name);
+  return open_model(fetch_from_hub(name, {.on_progress = options.on_download, .weights = options.weights}));
+}
+
+int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn) {
+  const int context = settings.context.value_or(std::min(model.context_length, kMaxContext));
+  if (context <= model.context_length) return context;
+  if (model.context_is_hard) {
+    warn(fmt::format("the model has only {} positions, so that is the context, not {}", model.context_length,
+                     context));
+    return model.context_length;
+  }
+  warn(fmt::format("the model was made for {} tokens, and may ramble between there and {}",
+                   model.context_length, context));
+  return context;
+}
+
+int choose_threads(const Settings& settings) {
+  return settings.threads ? *settings.threads : usable_physical_cores();
+}
+
+Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn) {
+  const int page_positions = settings.kv_layout == "contiguous" ? capacity.context : settings.page_size;
+  Runtime runtime;
+  SchedulerOptions& schedule = runtime.schedule;
+  schedule.chunk = settings.chunk;
+  schedule.max_outputs = std::max(schedule.max_outputs, capacity.sequences);
+  schedule.pages = divide_up(capacity.context, page_positions) * capacity.sequences;
+  schedule.blocks_per_page = divide_up(page_positions, kBlockPositions);
+  runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
+  runtime.token_limit = model.vocabulary;
+  runtime.info = {.family = model.family,
+                  .device = choose_device(settings),
+                  .threads = choose_threads(settings),
+                  .context = capacity.context,
+                  .vocabulary = model.program.values[model.program.result].width};
+  const ExecutorOptions options{
+      .threads = runtime.info.threads,
+      .max_rows = schedule.max_rows(),
+      .cache_blocks = schedule.pages * schedule.blocks_per_page,
+      .kv_type = runtime.kv_type,
+      .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32"};
+  runtime.executor = make_executor(std::move(model.program), options, settings, warn);
+  runtime.info.kernel_set = runtime.executor->kernel_set();
+  return runtime;
+}
+
+}  // namespace isotone

@@ -1,0 +1,43 @@
+// The stages from a name and options to something that runs steps.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "config/config.h"
+#include "engine/warn.h"
+#include "model/load.h"
+#include "program/executor.h"
+#include "schedule/scheduler.h"
+
+namespace isotone {
+
+// The user's settings. Gives the one warning about those without effect.
+Config read_config(const LoadOptions& options);
+
+// Puts the model's own defaults under the user's settings.
+void add_model_defaults(Config& config, const LoadedText& text, const Warn& warn);
+
+// A path if one exists, and otherwise a hub name, which is downloaded.
+std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const LoadOptions& options);
+
+int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn);
+int choose_threads(const Settings& settings);
+
+// What the cache must hold at once.
+struct Capacity {
+  int context = 0;
+  int sequences = 1;
+};
+
+struct Runtime {
+  std::unique_ptr<Executor> executor;
+  SchedulerOptions schedule;
+  DType kv_type = DType::f16;
+  int token_limit = 0;  // ids stay below this
+  ModelInfo info;       // but for what depends on the tokenizer
+};
+
+Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn);
+
+}  // namespace isotone

@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <future>
+#include <utility>
+
+#include "base/fail.h"
+#include "engine/model_state.h"
+#include "engine/reply_builder.h"
+#include "engine/request.h"
+#include "system/resources.h"
+
+namespace isotone {
+namespace {
+
+void warn_of_missing_tokens(const Settings& settings, const LoadedText& text, const Warn& warn) {
+  if (settings.add_bos.value_or(false) && !text.bos_id) {
+    warn("tokenizer.addBosToken has no effect, because the model has no BOS token");
+  }
+  if (settings.add_eos.value_or(false) && !text.eos_id) {
+    warn("tokenizer.addEosToken has no effect, because the model has no EOS token");
+  }
+}
+
+}  // namespace
+
+Model::State::State(const std::string& name, const LoadOptions& options)
+    : warn(warnings_of(options)), config(read_config(options)) {
+  const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
+  const Stopwatch loading;
+  const Settings& settings = config.values();
+  // Reading a large vocabulary takes as long as packing a small model.
+  std::future<LoadedText> reading = std::async(std::launch::async, [&] {
+    return load_text(*checkpoint, {.add_space_prefix = settings.add_space_prefix});
+  });
+  if (options.weights) {
+    LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
+    const Capacity capacity{.context = choose_context(model, settings, warn)};
+    Runtime runtime = make_runtime(std::move(model), capacity, settings, warn);
+    info = runtime.info;
+    loaded_engine = std::make_unique<Engine>(std::move(runtime));
+  }
+  prompts = std::make_unique<Prompts>(name, reading.get(), settings);
+  add_model_defaults(config, prompts->text(), warn);
+  warn_of_missing_tokens(settings, prompts->text(), warn);
+  info.has_tokenizer = prompts->text().tokenizer.has_value();
+  info.chat = prompts->chat_enabled();
+  load_ms = loading.ms();
+}
+
+Engine& Model::State::engine() const {
+  if (!loaded_engine) fail_usage("the model was loaded without its weights");
+  return *loaded_engine;
+}
+
+Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const GenerateOptions& options,
+                             const Stopwatch& call) const {
+  const Settings settings = request_settings(config, options);
+  if (!settings.stop.empty() && !info.has_tokenizer) fail_usage("a stop text needs a model with a tokenizer");
+  TokenRequest request = make_request(settings, prompts->text(), chat);
+  request.logprobs = options.logprobs;
+  request.top = options.top;
+  const uint32_t seed = request.rule.seed;
+
+  ReplyBuilder builder(options, prompts->text().tokenizer, settings.stop, chat);
+  Stats stats{.prompt_tokens = static_cast<int>(prompt.size()), .load_ms = load_ms};
+  const double start_ms = call.ms();
+  bool saw_nan = false;
+  bool cancelled = false;
+  Engine::Outcome outcome = engine().generate(prompt, std::move(request), [&](std::span<NewToken> tokens) {
+    if (builder.empty()) {
+      stats.first_token_ms = call.ms();
+      stats.prefill_ms = stats.first_token_ms - start_ms;
+    } else {
+      stats.decode_ms = call.ms() - stats.first_token_ms;
+    }
+    for (NewToken& token : tokens) {
+      if (token.saw_nan && !std::exchange(saw_nan, true))
+        warn("the model produced NaN logits, which are skipped");
+      if (!builder.add(token)) return false;
+    }
+    cancelled = options.cancelled && options.cancelled();
+    return !cancelled;
+  });
+
+  Reply reply = builder.finish(cancelled ? FinishReason::cancelled : FinishReason::length);
+  stats.cached_tokens = outcome.cached_tokens;
+  stats.generated_tokens = static_cast<int>(reply.ids.size());
+  stats.memory_bytes = peak_resident_bytes();
+  stats.total_ms = call.ms();
+  reply.seed = seed;
+  reply.stats = stats;
+  reply.profile = std::move(outcome.profile);
+  return reply;
+}
+
+Model::Model(const std::string& name, const LoadOptions& options)
+    : state_(std::make_shared<State>(name, options)) {}
+
+const ModelInfo& Model::info() const { return state_->info; }
+
+Reply Model::chat(const std::vector<Message>& messages, const GenerateOptions& options) const {
+  const Stopwatch call;
+  return state_->generate(state_->prompts->chat(messages), true, options, call);
+}
+
+Reply Model::complete(std::string_view prompt, const GenerateOptions& options) const {
+  const Stopwatch call;
+  return state_->generate(state_->prompts->raw(prompt), false, options, call);
+}
+
+Reply Model::complete(std::span<const int32_t> ids, const GenerateOptions& options) const {
+  return state_->generate(ids, false, options, Stopwatch());
+}
+
+std::vector<float> Model::logits(std::span<const int32_t> ids, size_t first) const {
+  return state_->engine().logits(ids, first);
+}
+
+std::vector<int32_t> Model::tokenize(std::string_view text) const {
+  return state_->prompts->tokenizer().encode(text);
+}
+
+std::string Model::detokenize(std::span<const int32_t> ids) const {
+  return state_->prompts->tokenizer().decode(ids);
+}
+
+std::string Model::render_chat(std::string_view conversation_json) const {
+  return state_->prompts->render(conversation_json);
+}
+
+}  // namespace isotone

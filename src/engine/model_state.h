@@ -1,0 +1,30 @@
+// What lies behind the public Model.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/engine.h"
+#include "engine/prompts.h"
+#include "isotone/model.h"
+
+namespace isotone {
+
+struct Model::State {
+  State(const std::string& name, const LoadOptions& options);
+
+  // Throws if the weights were left out.
+  Engine& engine() const;
+  // `call` started when the caller's request did.
+  Reply generate(std::span<const int32_t> prompt, bool chat, const GenerateOptions& options,
+                 const Stopwatch& call) const;
+
+  Warn warn;
+  Config config;
+  std::unique_ptr<const Prompts> prompts;
+  std::unique_ptr<Engine> loaded_engine;
+  ModelInfo info;
+  double load_ms = 0;
+};
+
+}  // namespace isotone

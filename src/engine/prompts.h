@@ -1,0 +1,44 @@
+// From texts and conversations to the tokens of a prompt.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/settings.h"
+#include "isotone/generation.h"
+#include "model/load.h"
+#include "text/chat_template.h"
+
+namespace isotone {
+
+// Immutable, and safe from many threads.
+class Prompts {
+ public:
+  // `name` is the model's, for errors.
+  Prompts(std::string name, LoadedText text, const Settings& settings);
+
+  const LoadedText& text() const { return text_; }
+  // Throws if the model has none.
+  const Tokenizer& tokenizer() const;
+  // The token that starts a raw prompt, if any.
+  std::optional<int32_t> bos() const;
+  bool chat_enabled() const { return chat_enabled_.value_or(!text_.chat_templates.empty()); }
+
+  std::vector<int32_t> raw(std::string_view prompt) const;
+  std::vector<int32_t> chat(const std::vector<Message>& messages) const;
+  std::string render(std::string_view conversation_json) const;
+
+ private:
+  RenderedChat apply_template(const Json& request) const;
+  void start_with_bos(std::vector<int32_t>& ids) const;
+
+  std::string name_;
+  LoadedText text_;
+  std::optional<bool> add_bos_;
+  std::optional<bool> add_eos_;
+  std::optional<bool> chat_enabled_;
+};
+
+}  // namespace isotone

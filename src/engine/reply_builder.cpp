@@ -1,0 +1,46 @@
+#include "engine/reply_builder.h"
+
+#include <utility>
+
+namespace isotone {
+namespace {
+
+std::string text_of(const Tokenizer& tokenizer, int32_t id) {
+  StreamDecoder decoder(tokenizer, false);
+  const std::string whole = decoder.push(id);
+  return whole + decoder.finish();
+}
+
+}  // namespace
+
+ReplyBuilder::ReplyBuilder(const GenerateOptions& options, const std::optional<Tokenizer>& tokenizer,
+                           std::vector<std::string> stops, bool chat)
+    : options_(options), tokenizer_(tokenizer), stops_(std::move(stops)) {
+  if (tokenizer) decoder_.emplace(*tokenizer, chat);
+}
+
+bool ReplyBuilder::add(NewToken& token) {
+  reply_.ids.push_back(token.id);
+  if (options_.logprobs) reply_.logprobs.push_back(token.logprob);
+  for (Diagnostics::Candidate& candidate : token.diagnostics.top) {
+    if (tokenizer_) candidate.text = text_of(*tokenizer_, candidate.id);
+  }
+  if (options_.top > 0) reply_.diagnostics.push_back(std::move(token.diagnostics));
+  met_stop_id_ = token.is_stop;
+  if (decoder_ && !token.is_stop) emit(stops_.push(decoder_->push(token.id)));
+  return !met_stop_id_ && !stops_.stopped();
+}
+
+Reply ReplyBuilder::finish(FinishReason reason) {
+  if (decoder_) emit(stops_.push(decoder_->finish()));
+  emit(stops_.finish());
+  reply_.finish_reason = met_stop_id_ || stops_.stopped() ? FinishReason::stop : reason;
+  return std::move(reply_);
+}
+
+void ReplyBuilder::emit(const std::string& text) {
+  reply_.text += text;
+  if (options_.on_text && !text.empty()) options_.on_text(text);
+}
+
+}  // namespace isotone

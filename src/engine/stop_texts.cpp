@@ -1,0 +1,27 @@
+#include "engine/stop_texts.h"
+
+#include <algorithm>
+
+namespace isotone {
+
+std::string StopTexts::push(std::string_view piece) {
+  if (stopped_) return {};
+  held_ += piece;
+  size_t safe = std::string::npos;
+  for (const std::string& stop : stops_) safe = std::min(safe, held_.find(stop));
+  stopped_ = safe != std::string::npos;
+  if (stopped_) return finish().substr(0, safe);
+
+  const auto may_start_stop = [&](size_t at) {
+    const std::string_view tail = std::string_view(held_).substr(at);
+    return std::any_of(stops_.begin(), stops_.end(),
+                       [&](const auto& stop) { return stop.starts_with(tail); });
+  };
+  safe = 0;
+  while (safe < held_.size() && !may_start_stop(safe)) ++safe;
+  std::string text = held_.substr(0, safe);
+  held_.erase(0, safe);
+  return text;
+}
+
+}  // namespace isotone
