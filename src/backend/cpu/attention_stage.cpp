@@ -1,0 +1,167 @@
+// Attention. A task is one KV head for a run of tokens. When that gives too few tasks, as in decode,
+// each segment of the keys becomes a task, and a second pass folds them in order.
+#include <algorithm>
+
+#include "backend/cpu/stage.h"
+#include "base/arithmetic.h"
+
+namespace isotone::cpu {
+namespace {
+
+// Enough queries to amortise widening a block, and few enough to stay near the core.
+constexpr int kTaskQueries = 96;
+constexpr int kTasksPerThread = 8;
+
+class AttentionStage {
+ public:
+  AttentionStage(Machine& machine, const Attention& op)
+      : machine_(machine),
+        op_(op),
+        layer_(machine.program.cache_layers[op.cache_layer]),
+        queries_(*machine.want_floats(op.queries)),
+        output_(machine.buffers[op.output]),
+        group_(output_.width / layer_.head_dim / layer_.kv_heads),
+        run_tokens_(std::max(1, kTaskQueries / group_)),
+        padded_dim_(machine.cache.head(op.cache_layer, 0).padded_dim),
+        state_floats_(padded_dim_ + kStateTail),
+        whole_chunks_(group_ * layer_.head_dim % kChunk == 0) {
+    if (!whole_chunks_) machine.want_floats(op.output);
+    const int64_t queries = run_tokens_ * group_;
+    machine.want_scratch(queries * state_floats_ + attention_scratch_floats(queries, padded_dim_));
+  }
+
+  void operator()() {
+    plan();
+    if (parts_.size() > runs_.size() &&
+        std::ssize(runs_) * layer_.kv_heads < kTasksPerThread * machine_.pool.size()) {
+      run_by_segments();
+    } else {
+      // The last tokens see the most keys, so they go first.
+      machine_.pool.run(static_cast<int>(runs_.size()) * layer_.kv_heads, [this](int task, int worker) {
+        const Run& run = runs_[runs_.size() - 1 - task % runs_.size()];
+        const int head = task / static_cast<int>(runs_.size());
+        attend(run, head, run.first_segment, run.end_segment, machine_.scratch(worker), worker);
+        finish(run, head, machine_.scratch(worker), worker);
+      });
+    }
+    if (whole_chunks_) return;
+    machine_.pool.run(output_.rows, [this](int row, int /*worker*/) {
+      output_.commit(row, 0, output_.width, output_.row(row));
+    });
+  }
+
+ private:
+  // Consecutive tokens of one sequence.
+  struct Run {
+    StepSequence tokens;
+    int first_segment;
+    int end_segment;
+    int64_t first_state;  // of [KV head, segment, token, query head] states
+  };
+  struct Part {
+    int run;
+    int segment;
+  };
+
+  void plan() {
+    runs_.clear();
+    parts_.clear();
+    state_count_ = 0;
+    for (const StepSequence& sequence : machine_.step.sequences) {
+      for (int done = 0; done < sequence.rows; done += run_tokens_) {
+        const int position = sequence.first_position + done;
+        const int rows = std::min(run_tokens_, sequence.rows - done);
+        const int first = op_.window > 0 ? std::max(0, position - op_.window + 1) / kSegmentPositions : 0;
+        const int end = (position + rows - 1) / kSegmentPositions + 1;
+        for (int segment = first; segment < end; ++segment)
+          parts_.push_back({static_cast<int>(runs_.size()), segment});
+        runs_.push_back(
+            {{sequence.first_row + done, rows, position, sequence.blocks}, first, end, state_count_});
+        state_count_ += int64_t{layer_.kv_heads} * (end - first) * rows * group_;
+      }
+    }
+  }
+
+  float* segment_states(const Run& run, int head, int segment) const {
+    const int64_t index = head * (run.end_segment - run.first_segment) + segment - run.first_segment;
+    return machine_.segment_states.data() +
+           (run.first_state + index * run.tokens.rows * group_) * state_floats_;
+  }
+
+  void run_by_segments() {
+    std::vector<float>& states = machine_.segment_states;
+    states.resize(std::max<size_t>(states.size(), state_count_ * state_floats_));
+    machine_.pool.run(static_cast<int>(parts_.size()) * layer_.kv_heads, [this](int task, int worker) {
+      const Part part = parts_[task / layer_.kv_heads];
+      const int head = task % layer_.kv_heads;
+      const Run& run = runs_[part.run];
+      attend(run, head, part.segment, part.segment + 1, segment_states(run, head, part.segment), worker);
+    });
+    machine_.pool.run(static_cast<int>(runs_.size()) * layer_.kv_heads, [this](int task, int worker) {
+      const Run& run = runs_[task / layer_.kv_heads];
+      const int head = task % layer_.kv_heads;
+      float* totals = segment_states(run, head, run.first_segment);
+      for (int segment = run.first_segment + 1; segment < run.end_segment; ++segment) {
+        const float* later = segment_states(run, head, segment);
+        for (int at = 0; at < run.tokens.rows * group_ * state_floats_; at += state_floats_) {
+          machine_.kernels.fold_state(totals + at, later + at, padded_dim_);
+        }
+      }
+      finish(run, head, totals, worker);
+    });
+  }
+
+  // A worker's scratch holds one task's states, and then the kernel's own memory.
+  float* kernel_scratch(int worker) const {
+    return machine_.scratch(worker) + run_tokens_ * group_ * state_floats_;
+  }
+
+  void attend(const Run& run, int head, int first_segment, int end_segment, float* states, int worker) const {
+    machine_.kernels.attend({.cache = machine_.cache.head(op_.cache_layer, head),
+                             .blocks = run.tokens.blocks.data(),
+                             .queries = queries_.row(run.tokens.first_row) + head * group_ * layer_.head_dim,
+                             .query_stride = queries_.width,
+                             .group = group_,
+                             .tokens = run.tokens.rows,
+                             .first_position = run.tokens.first_position,
+                             .window = op_.window,
+                             .scale = op_.scale,
+                             .first_segment = first_segment,
+                             .end_segment = end_segment,
+                             .states = states,
+                             .scratch = kernel_scratch(worker)});
+  }
+
+  void finish(const Run& run, int head, const float* states, int worker) const {
+    const int width = group_ * layer_.head_dim;
+    for (int row = run.tokens.first_row; row < run.tokens.first_row + run.tokens.rows; ++row) {
+      float* out = output_.place(row, head * width, kernel_scratch(worker));
+      for (int first = 0; first < width; first += layer_.head_dim, states += state_floats_) {
+        machine_.kernels.finish_state(states, layer_.head_dim, padded_dim_, out + first);
+      }
+      if (whole_chunks_) output_.commit(row, head * width, width, out);
+    }
+  }
+
+  Machine& machine_;
+  Attention op_;
+  CacheLayer layer_;
+  const Buffer& queries_;
+  const Buffer& output_;
+  int group_;  // query heads for each KV head
+  int run_tokens_;
+  int padded_dim_;
+  int state_floats_;
+  bool whole_chunks_;  // a KV head's outputs can be encoded without its neighbours'
+  std::vector<Run> runs_;
+  std::vector<Part> parts_;
+  int64_t state_count_ = 0;
+};
+
+}  // namespace
+
+Stage make_stage(Machine& machine, const Attention& op) {
+  return {.run = AttentionStage(machine, op), .detail = std::string(info(machine.options.kv_type).name)};
+}
+
+}  // namespace isotone::cpu

@@ -1,0 +1,162 @@
+#include "backend/cpu/executor.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "backend/cpu/stage.h"
+#include "base/arithmetic.h"
+#include "base/overloaded.h"
+#include "program/arena.h"
+#include "program/fuse.h"
+
+namespace isotone::cpu {
+namespace {
+
+// How many of `operations`, from the first, make one stage.
+size_t stage_length(std::span<const Operation> operations) {
+  const auto* first = std::get_if<Matmul>(&operations[0].action);
+  size_t length = 1;
+  for (; first != nullptr && length < operations.size(); ++length) {
+    const auto* next = std::get_if<Matmul>(&operations[length].action);
+    if (next == nullptr || next->input != first->input || next->residual != kNone) break;
+  }
+  return length;
+}
+
+class CpuExecutor final : public Executor {
+ public:
+  CpuExecutor(Program program, const ExecutorOptions& options, const KernelSet& kernels)
+      : machine_(fuse(std::move(program)), options, kernels) {
+    for (std::span<const Operation> left = machine_.program.operations; !left.empty();) {
+      const std::span<const Operation> operations = left.first(stage_length(left));
+      left = left.subspan(operations.size());
+      const auto product = [&] { return make_product_stage(machine_, operations); };
+      Stage stage = std::visit(
+          Overloaded{[&](const Matmul&) { return product(); }, [&](const GatedMatmul&) { return product(); },
+                     [&](const auto& op) { return make_stage(machine_, op); }},
+          operations[0].action);
+      stages_.push_back({std::move(stage), operations});
+    }
+    machine_.want_floats(machine_.program.result);
+    allocate();
+  }
+
+  void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
+    const auto began = std::chrono::steady_clock::now();
+    const auto now = [&] {
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+    };
+    begin(step, result);
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      const double start = timings == nullptr ? 0 : now();
+      stages_[i].stage.run();
+      if (timings == nullptr) continue;
+      KernelTiming timing{.kernel = static_cast<int>(i), .start_seconds = start, .seconds = now() - start};
+      for (const Operation& operation : stages_[i].operations) {
+        const Work work = count_work(machine_.program, operation.action, step, machine_.options.kv_type);
+        timing.bytes += work.bytes;
+        timing.operations += work.operations;
+      }
+      timings->push_back(timing);
+    }
+  }
+
+  void copy_block(int32_t from, int32_t to) override { machine_.cache.copy_block(from, to); }
+
+  std::string kernel_set() const override { return machine_.options.kernel_set; }
+
+  std::vector<KernelInfo> kernels() const override {
+    std::vector<KernelInfo> kernels;
+    for (const auto& [stage, operations] : stages_) {
+      KernelInfo kernel{.kind = std::string(kind_name(operations[0].action)),
+                        .name = kernel_set() + (stage.detail.empty() ? "" : " ") + stage.detail};
+      for (const Operation& operation : operations) kernel.operation_ids.push_back(operation.id);
+      kernels.push_back(std::move(kernel));
+    }
+    return kernels;
+  }
+
+ private:
+  struct CompiledStage {
+    Stage stage;
+    std::span<const Operation> operations;
+  };
+
+  // Gives every form of every value a place in one arena, followed by the workers' scratch.
+  void allocate() {
+    std::vector<int> last_read(machine_.buffers.size());
+    for (int i = 0; i < std::ssize(stages_); ++i) {
+      for (const Operation& operation : stages_[i].operations) {
+        for (const ValueId input : inputs_of(operation.action)) last_read[input] = i;
+      }
+    }
+    std::vector<Lifetime> lifetimes;
+    std::vector<std::pair<Buffer*, Operand*>> forms;  // no operand: the floats
+    for (int i = 0; i < std::ssize(stages_); ++i) {
+      for (const Operation& operation : stages_[i].operations) {
+        const ValueId value = output_of(operation.action);
+        if (value == kNone) continue;
+        Buffer& buffer = machine_.buffers[value];
+        const auto add = [&](Operand* operand, int64_t row_bytes) {
+          lifetimes.push_back({checked_multiply(row_bytes, machine_.options.max_rows, operation.id), i,
+                               std::max(i, last_read[value])});
+          forms.emplace_back(&buffer, operand);
+        };
+        if (buffer.keeps_floats && value != machine_.program.result)
+          add(nullptr, byte_size(DType::f32, buffer.width));
+        for (Operand& operand : buffer.operands) {
+          add(&operand, int64_t{divide_up(buffer.width, operand.encoding.stretch_values)} *
+                            operand.encoding.stretch_bytes);
+        }
+      }
+    }
+    const ArenaPlan plan = plan_arena(lifetimes, kAlignment);
+    const int64_t scratch_offset = round_up(plan.bytes, kAlignment);
+    arena_ = Pages(scratch_offset + byte_size(DType::f32, machine_.scratch_floats * machine_.pool.size()),
+                   "activations (--chunk sets their size)");
+    machine_.scratch_memory = reinterpret_cast<float*>(arena_.data() + scratch_offset);
+    for (size_t i = 0; i < forms.size(); ++i) {
+      std::byte* data = arena_.data() + plan.offsets[i];
+      if (forms[i].second != nullptr) {
+        forms[i].second->data = data;
+      } else {
+        forms[i].first->floats = reinterpret_cast<float*>(data);
+      }
+    }
+  }
+
+  void begin(const Step& step, std::span<float> result) {
+    machine_.step = step;
+    machine_.places.clear();
+    for (const StepSequence& sequence : step.sequences) {
+      for (int position = sequence.first_position; position < sequence.first_position + sequence.rows;
+           ++position) {
+        machine_.places.push_back(
+            {.position = position, .block = sequence.blocks[position / kBlockPositions]});
+      }
+    }
+    for (size_t value = 0; value < machine_.buffers.size(); ++value) {
+      const bool every_token = machine_.program.values[value].rows == Rows::tokens;
+      machine_.buffers[value].rows =
+          static_cast<int>(every_token ? step.tokens.size() : step.output_rows.size());
+    }
+    machine_.buffers[machine_.program.result].floats = result.data();
+    prepare_rotations(machine_);
+  }
+
+  static constexpr int64_t kAlignment = 64;
+
+  Machine machine_;
+  std::vector<CompiledStage> stages_;
+  Pages arena_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_executor(Program program, const ExecutorOptions& options,
+                                        const KernelSet& kernels) {
+  return std::make_unique<CpuExecutor>(std::move(program), options, kernels);
+}
+
+}  // namespace isotone::cpu

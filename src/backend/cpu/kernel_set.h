@@ -1,0 +1,117 @@
+// The boundary between the executor, which is built once, and the kernels, which are built for each
+// instruction set. Kernels run on one thread, allocate nothing and never throw.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "program/operation.h"
+#include "tensor/dtype.h"
+
+namespace isotone::cpu {
+
+// Activations are scaled, and products are shared out, in chunks of this many values.
+constexpr int kChunk = 32;
+
+// How a product wants its input. An operand is [stretch of columns, row, stretch_bytes], so that
+// one stretch of many rows is read as one stream.
+struct Encoding {
+  int stretch_values = 0;
+  int stretch_bytes = 0;
+  // Writes columns [first, first + count) of one of the operand's `rows` rows. `first` is a multiple
+  // of kChunk, and a last partial chunk is padded with zeros.
+  void (*encode)(const float* values, int first, int count, std::byte* operand, int row, int rows) = nullptr;
+};
+
+// sums[token, row] = dot(operand[first_token + token], weights[row]), for a run of panels.
+struct Product {
+  const std::byte* weights = nullptr;
+  int panels = 0;  // even
+  int blocks = 0;  // in each panel
+  const std::byte* operand = nullptr;
+  int operand_rows = 0;
+  int first_token = 0;
+  int tokens = 0;
+  float* sums = nullptr;
+  int sums_stride = 0;
+};
+
+// The two ways give the same bits.
+struct ProductKernel {
+  Encoding encoding;
+  void (*streamed)(const Product&) = nullptr;  // for a few tokens: bound by memory
+  void (*tiled)(const Product&) = nullptr;     // for many: bound by arithmetic
+};
+
+// A KV head's part of a cache block is its keys, [head_dim, position], then its values,
+// [position, padded_dim].
+struct HeadCache {
+  std::byte* base = nullptr;  // in block 0
+  int64_t block_stride = 0;   // bytes
+  int head_dim = 0;
+  int padded_dim = 0;  // a multiple of 16
+  bool f32 = false;
+};
+
+// An attention state is a query's unnormalised output, [padded_dim], then kStateTail floats that
+// begin with its highest score and the total of its weights.
+constexpr int kStateTail = 16;
+
+// The query heads of one KV head, for consecutive tokens, over a run of segments.
+struct AttentionJob {
+  HeadCache cache;
+  const int32_t* blocks = nullptr;
+  const float* queries = nullptr;  // [tokens, query_stride], at the first of `group` heads
+  int query_stride = 0;
+  int group = 0;
+  int tokens = 0;
+  int first_position = 0;
+  int window = 0;
+  float scale = 0;
+  int first_segment = 0;
+  int end_segment = 0;
+  float* states = nullptr;   // out: [tokens, group] states
+  float* scratch = nullptr;  // attention_scratch_floats() of them, 64-byte aligned
+};
+
+constexpr int64_t attention_scratch_floats(int64_t queries, int64_t padded_dim) {
+  return queries * (2 * padded_dim + 128) + 64 * padded_dim + 64;
+}
+
+// Rotation factors for one position, laid out like the rotated elements of a head:
+// output[i] = input[i] * cosines[i] + input[partner of i] * sines[i].
+struct Rotation {
+  const float* cosines = nullptr;
+  const float* sines = nullptr;
+  int pairs = 0;
+  bool adjacent = false;
+};
+
+// Optional arrays may be null. An output may be one of the inputs, except in `rotate`.
+struct KernelSet {
+  ProductKernel (*product)(DType weights, bool f32_activations);
+
+  void (*add)(const float* left, const float* right, int count, float* output);
+  void (*activate)(Activation activation, const float* input, const float* factor, int count, float* output);
+  void (*normalise)(const Norm& norm, const float* input, const float* scale, const float* bias, int count,
+                    float* output);
+  void (*rotate)(const Rotation& rotation, const float* input, int heads, int head_dim, float* output);
+
+  // False if an f16 cache cannot hold the head.
+  bool (*store_head)(const HeadCache& cache, int32_t block, int slot, const float* key, const float* value);
+  void (*attend)(const AttentionJob& job);
+  // Folds the state of a later segment into `total`.
+  void (*fold_state)(float* total, const float* later, int padded_dim);
+  void (*finish_state)(const float* state, int head_dim, int padded_dim, float* output);
+};
+
+const KernelSet& portable_kernels();
+#if defined(__x86_64__)
+const KernelSet& avx2_kernels();
+const KernelSet& avx512_vnni_kernels();
+const KernelSet& avx512_bf16_kernels();
+#elif defined(__aarch64__)
+const KernelSet& neon_kernels();
+#endif
+
+}  // namespace isotone::cpu

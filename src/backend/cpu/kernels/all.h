@@ -1,0 +1,35 @@
+// Gathers the kernels into a set.
+#pragma once
+
+#include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/kv_store.h"
+#include "backend/cpu/kernels/product.h"
+#include "backend/cpu/kernels/rowwise.h"
+
+namespace isotone::cpu {
+namespace {
+
+template <size_t kIndex = 0>
+ProductKernel find_product(DType type, bool f32_activations) {
+  constexpr auto kType = static_cast<DType>(kIndex);
+  if constexpr (kIndex + 1 < kDTypes.size()) {
+    if (type != kType) return find_product<kIndex + 1>(type, f32_activations);
+  }
+  if constexpr (is_quantised(kType)) {
+    if (f32_activations) return product_kernel<Widened<Format<kType>>, false>();
+  }
+  return product_kernel<Format<kType>>();
+}
+
+constexpr KernelSet kKernels{.product = &find_product<>,
+                             .add = &add,
+                             .activate = &activate,
+                             .normalise = &normalise,
+                             .rotate = &rotate,
+                             .store_head = &store_head,
+                             .attend = &attend,
+                             .fold_state = &fold_state,
+                             .finish_state = &finish_state};
+
+}  // namespace
+}  // namespace isotone::cpu

@@ -1,0 +1,163 @@
+// Matrix products. Threads share out bands of output rows, and each finishes its own band: bias,
+// residual or gate, and the encoding that the next product wants.
+#include <algorithm>
+#include <cstring>
+
+#include "backend/cpu/panel_layout.h"
+#include "backend/cpu/stage.h"
+#include "base/arithmetic.h"
+
+namespace isotone::cpu {
+namespace {
+
+// From this many tokens on, unpacking a tile once beats unpacking on the way.
+constexpr int kTiledFromTokens = 12;
+// A tiled task's sums, and one stretch of its operand, fit the second-level cache.
+constexpr int kTaskTokens = 264;
+constexpr int kTiledRows = 256;
+constexpr int kStreamedRows = 4096;
+constexpr int kRowPadding = 16;  // keeps tokens' sums out of each other's cache sets
+
+struct Projection {
+  ProductKernel kernel;
+  int operand = 0;
+  const PackedMatrix* weight = nullptr;
+  const PackedMatrix* up = nullptr;  // set when `weight` is a gate
+  Activation activation = Activation::silu;
+  const float* bias = nullptr;
+  const Buffer* residual = nullptr;
+  const Buffer* output = nullptr;
+  int first_row = 0;  // among the stage's rows, each projection's being padded to whole chunks
+};
+
+// Band boundaries. Bands shrink towards the end, so that threads of unequal speed finish together.
+std::vector<int> cut_bands(int rows, int threads, int least, int most) {
+  least = std::min(least, round_up(divide_up(rows, threads), kChunk));
+  std::vector<int> bounds{0};
+  while (bounds.back() < rows) {
+    const int left = rows - bounds.back();
+    const int band = std::clamp(left / (2 * threads) / least * least, least, std::max(least, most));
+    bounds.push_back(bounds.back() + std::min(band, left));
+  }
+  return bounds;
+}
+
+class Products {
+ public:
+  Products(Machine& machine, std::span<const Operation> operations)
+      : machine_(machine), input_(machine.buffers[inputs_of(operations[0].action)[0]]) {
+    int rows = 0;
+    for (const Operation& operation : operations) {
+      projections_.push_back(describe(operation.action));
+      projections_.back().first_row = rows;
+      rows = static_cast<int>(
+          checked_add(rows, round_up(projections_.back().output->width, kChunk), operation.id));
+    }
+    const int matrices = projections_[0].up == nullptr ? 1 : 2;
+    streamed_bands_ = cut_bands(rows, machine.pool.size(), 8 * kPanelRows, kStreamedRows / matrices);
+    tiled_bands_ = cut_bands(rows, machine.pool.size(), 2 * kChunk / matrices, kTiledRows / matrices);
+    machine.want_scratch(
+        std::max(kTaskTokens * (kTiledRows + kRowPadding), kTiledFromTokens * (kStreamedRows + kRowPadding)));
+  }
+
+  void operator()() const {
+    const int tokens = input_.rows;
+    if (tokens == 0) return;
+    const bool tiled = tokens >= kTiledFromTokens;
+    const std::vector<int>& bounds = tiled ? tiled_bands_ : streamed_bands_;
+    const int bands = static_cast<int>(bounds.size()) - 1;
+    // Every kernel set's token tile divides twelve.
+    const int task_tokens = round_up(divide_up(tokens, divide_up(tokens, kTaskTokens)), 12);
+    machine_.pool.run(bands * divide_up(tokens, task_tokens), [&](int task, int worker) {
+      const int first_token = task / bands * task_tokens;
+      for (const Projection& projection : projections_) {
+        const int begin = std::max(bounds[task % bands] - projection.first_row, 0);
+        const int end = std::min(bounds[task % bands + 1] - projection.first_row, projection.output->width);
+        if (begin >= end) continue;
+        multiply(projection, {begin, end - begin, first_token, std::min(task_tokens, tokens - first_token)},
+                 tiled, machine_.scratch(worker));
+      }
+    });
+  }
+
+  const std::string& detail() const { return detail_; }
+
+ private:
+  struct Patch {
+    int first_row;
+    int rows;
+    int first_token;
+    int tokens;
+  };
+
+  Projection describe(const Action& action) {
+    const WeightId weight = weights_of(action)[0];
+    const DType type = machine_.program.weights[weight].matrix.type();
+    detail_ += (detail_.empty() ? "" : "+") + std::string(info(type).name);
+    Projection projection{.kernel = machine_.kernels.product(type, machine_.options.f32_activations),
+                          .weight = &machine_.weights.packed(weight),
+                          .output = &machine_.buffers[output_of(action)]};
+    projection.operand = input_.want(projection.kernel.encoding);
+    if (const auto* gated = std::get_if<GatedMatmul>(&action)) {
+      projection.up = &machine_.weights.packed(gated->up);
+      projection.activation = gated->activation;
+    } else {
+      projection.bias = machine_.weights.vector(std::get<Matmul>(action).bias);
+      projection.residual = machine_.want_floats(std::get<Matmul>(action).residual);
+    }
+    return projection;
+  }
+
+  void multiply(const Projection& projection, const Patch& patch, bool tiled, float* sums) const {
+    const auto kernel = tiled ? projection.kernel.tiled : projection.kernel.streamed;
+    const int padded_rows = round_up(patch.rows, kChunk);
+    Product job{.weights = projection.weight->panel(patch.first_row),
+                .panels = padded_rows / kPanelRows,
+                .blocks = projection.weight->blocks(),
+                .operand = input_.operands[projection.operand].data,
+                .operand_rows = input_.rows,
+                .first_token = patch.first_token,
+                .tokens = patch.tokens,
+                .sums = sums,
+                .sums_stride = (projection.up == nullptr ? 1 : 2) * padded_rows + kRowPadding};
+    kernel(job);
+    if (projection.up != nullptr) {
+      job.weights = projection.up->panel(patch.first_row);
+      job.sums += padded_rows;
+      kernel(job);
+    }
+    for (int token = 0; token < patch.tokens; ++token) {
+      finish(projection, patch, patch.first_token + token, sums + token * job.sums_stride);
+    }
+  }
+
+  void finish(const Projection& projection, const Patch& patch, int token, float* sums) const {
+    const KernelSet& kernels = machine_.kernels;
+    float* out = projection.output->place(token, patch.first_row, sums);
+    if (projection.bias != nullptr) kernels.add(sums, projection.bias + patch.first_row, patch.rows, sums);
+    if (projection.up != nullptr) {
+      kernels.activate(projection.activation, sums, sums + round_up(patch.rows, kChunk), patch.rows, out);
+    } else if (projection.residual != nullptr) {
+      kernels.add(sums, projection.residual->row(token) + patch.first_row, patch.rows, out);
+    } else if (out != sums) {
+      std::memcpy(out, sums, patch.rows * sizeof(float));
+    }
+    projection.output->commit(token, patch.first_row, patch.rows, out);
+  }
+
+  Machine& machine_;
+  Buffer& input_;
+  std::vector<Projection> projections_;
+  std::vector<int> streamed_bands_;
+  std::vector<int> tiled_bands_;
+  std::string detail_;
+};
+
+}  // namespace
+
+Stage make_product_stage(Machine& machine, std::span<const Operation> operations) {
+  const Products products(machine, operations);
+  return {.run = products, .detail = products.detail()};
+}
+
+}  // namespace isotone::cpu

@@ -1,0 +1,140 @@
+// The stages that take each row by itself.
+#include <algorithm>
+#include <cstring>
+
+#include "backend/cpu/stage.h"
+#include "base/arithmetic.h"
+#include "tensor/codec.h"
+
+namespace isotone::cpu {
+namespace {
+
+// Calls body(row, worker). A decode step's few rows stay on this thread, which saves a barrier.
+template <class Body>
+void for_each_row(Machine& machine, int rows, const Body& body) {
+  const int band = std::clamp(divide_up(rows, machine.pool.size()), 4, 32);
+  machine.pool.run(divide_up(rows, band), [&](int task, int worker) {
+    for (int row = task * band; row < std::min(rows, (task + 1) * band); ++row) body(row, worker);
+  });
+}
+
+// A stage in which compute(row, out) writes one row of `value`.
+template <class Compute>
+Stage row_stage(Machine& machine, ValueId value, Compute compute) {
+  const Buffer& output = machine.buffers[value];
+  machine.want_scratch(output.width);
+  return {.run = [&machine, &output, compute] {
+    for_each_row(machine, output.rows, [&](int row, int worker) {
+      float* out = output.place(row, 0, machine.scratch(worker));
+      compute(row, out);
+      output.commit(row, 0, output.width, out);
+    });
+  }};
+}
+
+}  // namespace
+
+Stage make_stage(Machine& machine, const Embed& op) {
+  const Matrix& table = machine.program.weights[op.table].matrix;
+  const PackedMatrix& packed = machine.weights.packed(op.table);
+  Stage stage = row_stage(machine, op.output, [&machine, &table, &packed, op](int row, float* out) {
+    const int index =
+        op.index == Embed::Index::token ? machine.step.tokens[row] : machine.places[row].position;
+    if (!packed.empty()) return packed.read_row(index, out);
+    std::vector<std::byte> converted;  // stays empty unless the table is converted as it is read
+    decode(table.type(), table.read(index, 1, converted).data(), std::span(out, table.columns()));
+  });
+  stage.detail = info(table.type()).name;
+  return stage;
+}
+
+Stage make_stage(Machine& machine, const Norm& op) {
+  const Buffer* input = machine.want_floats(op.input);
+  const auto run = static_cast<int>(machine.program.weights[op.scale].matrix.columns());
+  return row_stage(machine, op.output, [&machine, input, run, op](int row, float* out) {
+    for (int first = 0; first < input->width; first += run) {
+      machine.kernels.normalise(op, input->row(row) + first, machine.weights.vector(op.scale),
+                                machine.weights.vector(op.bias), run, out + first);
+    }
+  });
+}
+
+Stage make_stage(Machine& machine, const Activate& op) {
+  const Buffer* input = machine.want_floats(op.input);
+  const Buffer* factor = machine.want_floats(op.factor);
+  return row_stage(machine, op.output, [&machine, input, factor, op](int row, float* out) {
+    machine.kernels.activate(op.activation, input->row(row), factor == nullptr ? nullptr : factor->row(row),
+                             input->width, out);
+  });
+}
+
+Stage make_stage(Machine& machine, const Add& op) {
+  const Buffer* left = machine.want_floats(op.left);
+  const Buffer* right = machine.want_floats(op.right);
+  return row_stage(machine, op.output, [&machine, left, right](int row, float* out) {
+    machine.kernels.add(left->row(row), right->row(row), left->width, out);
+  });
+}
+
+Stage make_stage(Machine& machine, const SelectOutputs& op) {
+  const Buffer* input = machine.want_floats(op.input);
+  return row_stage(machine, op.output, [&machine, input](int row, float* out) {
+    std::copy_n(input->row(machine.step.output_rows[row]), input->width, out);
+  });
+}
+
+Stage make_stage(Machine& machine, const Rope& op) {
+  const Buffer* input = machine.want_floats(op.input);
+  const Rotary& rotary = machine.program.rotaries[op.rotary];
+  const auto pairs = static_cast<int>(rotary.frequencies.size());
+  const bool adjacent = rotary.pairing == Rotary::Pairing::adjacent;
+  return row_stage(machine, op.output, [&machine, input, op, pairs, adjacent](int row, float* out) {
+    const float* factors = machine.rotations[op.rotary].data() + row * 4 * pairs;
+    machine.kernels.rotate(
+        {.cosines = factors, .sines = factors + 2 * pairs, .pairs = pairs, .adjacent = adjacent},
+        input->row(row), input->width / op.head_dim, op.head_dim, out);
+  });
+}
+
+void prepare_rotations(Machine& machine) {
+  for (size_t index = 0; index < machine.rotations.size(); ++index) {
+    const Rotary& rotary = machine.program.rotaries[index];
+    const auto pairs = static_cast<int>(rotary.frequencies.size());
+    const bool adjacent = rotary.pairing == Rotary::Pairing::adjacent;
+    for_each_row(machine, static_cast<int>(machine.places.size()), [&](int row, int worker) {
+      float* by_pair = machine.scratch(worker);
+      rotary.factors(machine.places[row].position, by_pair, by_pair + pairs);
+      float* cosines = machine.rotations[index].data() + row * 4 * pairs;
+      float* sines = cosines + 2 * pairs;
+      for (int i = 0; i < pairs; ++i) {
+        const int first = adjacent ? 2 * i : i;
+        const int second = adjacent ? first + 1 : first + pairs;
+        cosines[first] = cosines[second] = by_pair[i];
+        sines[first] = -by_pair[pairs + i];
+        sines[second] = by_pair[pairs + i];
+      }
+    });
+  }
+}
+
+Stage make_stage(Machine& machine, const StoreKv& op) {
+  const Buffer* keys = machine.want_floats(op.keys);
+  const Buffer* values = machine.want_floats(op.values);
+  const CacheLayer layer = machine.program.cache_layers[op.cache_layer];
+  const auto run = [&machine, keys, values, layer, op] {
+    for_each_row(machine, keys->rows, [&](int row, int /*worker*/) {
+      const RowPlace place = machine.places[row];
+      for (int head = 0; head < layer.kv_heads; ++head) {
+        const int first = head * layer.head_dim;
+        if (!machine.kernels.store_head(machine.cache.head(op.cache_layer, head), place.block,
+                                        place.position % kBlockPositions, keys->row(row) + first,
+                                        values->row(row) + first)) {
+          fail_cache_overflow(op.cache_layer);
+        }
+      }
+    });
+  };
+  return {.run = run, .detail = std::string(info(machine.options.kv_type).name)};
+}
+
+}  // namespace isotone::cpu

@@ -1,0 +1,1 @@
+isotone_test(backend isotone_reference isotone_cpu)

@@ -1,0 +1,38 @@
+#include "backend/targets.h"
+
+#include <algorithm>
+
+#include "backend/cpu/cpu.h"
+
+namespace isotone::testing {
+
+std::vector<Target> targets() {
+  std::vector<Target> all;
+  const std::vector<std::string> usable = usable_cpu_kernel_sets();
+  for (const std::string& name : known_cpu_kernel_sets()) {
+    const bool runs = std::find(usable.begin(), usable.end(), name) != usable.end();
+    all.push_back({.kernel_set = name,
+                   .make = &make_cpu_executor,
+                   .skip_reason = runs ? "" : "this processor lacks " + name,
+                   .quantised_error = 1e-2,
+                   .bf16_error = name == "avx512-bf16" ? 4e-3 : 0});
+  }
+  return all;
+}
+
+void BackendTest::SetUp() {
+  if (!GetParam().skip_reason.empty()) GTEST_SKIP() << GetParam().skip_reason;
+}
+
+std::unique_ptr<Executor> BackendTest::compile(const Program& program, ExecutorOptions options) {
+  options.kernel_set = GetParam().kernel_set;
+  return GetParam().make(program, options);
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, BackendTest, ::testing::ValuesIn(targets()), [](const auto& instance) {
+  std::string name = instance.param.kernel_set;
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+});
+
+}  // namespace isotone::testing
