@@ -1,0 +1,1 @@
+isotone_test(cache isotone_cache)

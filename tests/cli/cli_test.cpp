@@ -1,0 +1,174 @@
+// Drives the program through a shell, as a script would.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "engine/scratch_folder.h"
+
+namespace isotone {
+namespace {
+
+using nlohmann::json;
+
+bool has(const std::string& text, std::string_view part) { return text.find(part) != std::string::npos; }
+
+class Cli : public testing::Test {
+ protected:
+  struct Result {
+    int status = 0;
+    std::string out;
+    std::string err;
+  };
+
+  // In `script`, $I is the program, $M a model and $T a scratch folder.
+  Result shell(const std::string& script, std::string_view input = "") {
+    folder_.write("in", input);
+    const std::string line = "I='" ISOTONE_PROGRAM "' M=fixtures/llama T='" + folder_.path() + "'; (" +
+                             script + ") <$T/in >$T/out 2>$T/err; echo $? >$T/status";
+    EXPECT_EQ(std::system(line.c_str()), 0);
+    return {std::stoi(folder_.read("status")), folder_.read("out"), folder_.read("err")};
+  }
+
+  std::string output(const std::string& script, std::string_view input = "") {
+    const Result result = shell(script, input);
+    EXPECT_EQ(result.status, 0) << script << "\n" << result.err;
+    return result.out;
+  }
+
+  ScratchFolder folder_;
+};
+
+TEST_F(Cli, RunGivesOneReplyByEveryRoute) {
+  const std::string run = "$I run $M -n 6 --seed 1 --ignore-eos ";
+  const json reply = json::parse(output(run + "Hello --json --top 2"));
+  EXPECT_EQ(reply["ids"].size(), 6U);
+  EXPECT_EQ(reply["logprobs"].size(), 6U);
+  EXPECT_EQ(reply["diagnostics"][5]["top"].size(), 2U);
+  EXPECT_EQ(reply["finish_reason"], "length");
+  for (const char* key : {"prompt_tokens", "generated_tokens", "load_ms", "first_token_ms", "prefill_ms",
+                          "decode_ms", "total_ms", "memory_bytes"}) {
+    EXPECT_GT(reply["stats"].at(key), 0) << key;
+  }
+  const std::string text = reply["text"].get<std::string>() + "\n";
+  const std::string prompt =
+      output("$I tokenize $M --chat", R"({"messages": [{"role": "user", "content": "Hello"}]})");
+  EXPECT_EQ(prompt, "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n");
+  EXPECT_EQ(output(run, "\xEF\xBB\xBFHello\r\n"), text);
+  EXPECT_EQ(output(run + "--raw", prompt), text);
+  EXPECT_EQ(output(run + "--ids \"$($I tokenize $M)\"", prompt), text);
+  EXPECT_EQ(output("$I chat $M -n 6 --seed 1 --ignore-eos", "\r\nHello\r\n"), text);
+}
+
+TEST_F(Cli, TokenizeKeepsEveryByte) {
+  const std::string text = "caf\xC3\xA9\r\n <|im_end|>";
+  const std::string ids = output("$I tokenize $M", text);
+  EXPECT_EQ(json::parse(ids).back(), 2);
+  EXPECT_EQ(output("$I tokenize $M --decode", ids), text);
+  EXPECT_EQ(output("$I tokenize $M"), "[]\n");
+}
+
+TEST_F(Cli, LogitsAreANumpyFile) {
+  output("$I logits $M --ids $(seq -s, 70) --out $T/a.npy");
+  const std::string file = folder_.read("a.npy");
+  EXPECT_EQ(file.substr(0, 10), std::string("\x93NUMPY\1\0v\0", 10));
+  EXPECT_TRUE(has(file, "'shape': (70, 288)"));
+  EXPECT_EQ(file.size(), 128U + 70 * 288 * 4);
+  EXPECT_EQ(shell("$I logits $M --ids 999 --out $T/a.npy").status, 1);
+  EXPECT_EQ(folder_.read("a.npy"), file);
+}
+
+TEST_F(Cli, PerplexityIsTheSameForAFileSavedOnWindows) {
+  const std::string command = "$I perplexity $M $T/in --context 8 --json --quantize q4_0 --against $M";
+  const std::string plain = output(command, "One line of text.\nAnd another line.\n");
+  EXPECT_GT(json::parse(plain)["perplexity"], 1);
+  EXPECT_GT(json::parse(plain)["kl_divergence"], 0);
+  EXPECT_EQ(output(command, "\xEF\xBB\xBFOne line of text.\r\nAnd another line.\r\n"), plain);
+}
+
+TEST_F(Cli, BenchPrintsSpeedsAProfileAndATrace) {
+  const Result result = shell("$I bench $M -p 8 -n 2 -d 3 -b 2 -r 1 --json --trace $T/trace.json");
+  EXPECT_GT(json::parse(result.out)["prefill_tokens_per_second"], 0);
+  EXPECT_GT(json::parse(result.out)["decode_tokens_per_second"], 0);
+  EXPECT_TRUE(has(result.err, "attention"));
+  EXPECT_GT(json::parse(folder_.read("trace.json"))["traceEvents"].size(), 20U);
+  const std::string table = output("$I bench $M -p 0 -n 2 -r 1");
+  EXPECT_TRUE(has(table, "GB/s") && has(table, "decode") && !has(table, "prefill")) << table;
+}
+
+TEST_F(Cli, InspectShowsTensorsKernelsAndTheSourceOfEachSetting) {
+  EXPECT_TRUE(has(output("$I inspect $M | tr -s ' '"), "embedding bf16 288 x 64"));
+  EXPECT_TRUE(has(output("$I inspect $M --program"), "attention"));
+  EXPECT_TRUE(has(output("$I inspect $M --config | tr -s ' '"), "kvcache.maxSeqLen 2048 model\n"));
+  const std::string listing = output(
+      "$I inspect $M --config $T/in --top-k 4 --set sampling.minP=0.25 --stop a,b --stop '[c]' | tr -s ' '",
+      R"({"sampling": {"topK": 3, "topP": 0.5}})");
+  EXPECT_TRUE(has(listing, "sampling.topK 4 --top-k\nsampling.topP 0.5 /")) << listing;
+  EXPECT_TRUE(has(listing, "sampling.minP 0.25 --set\n"));
+  EXPECT_TRUE(has(listing, "sampling.stop [\"a,b\",\"[c]\"] --stop\n"));
+}
+
+TEST_F(Cli, DopplersFileRunsWithOneWarning) {
+  const Result result =
+      shell("$I run $M Hello -n 1 --json --context 64 --config config/doppler-defaults.json");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(std::count(result.err.begin(), result.err.end(), '\n'), 1) << result.err;
+  EXPECT_TRUE(has(result.err, "diffusion"));
+}
+
+TEST_F(Cli, AFaultIsOneLineAndItsStatusSaysWhoseItIs) {
+  const std::pair<const char*, int> faults[] = {
+      {"run missing.gguf Hello", 1},
+      {"run $M 'A long prompt' --context 4", 1},
+      {"run $M Hello --config missing.json", 1},
+      {"run $M Hello -n 9 --seed 1 --ignore-eos >/dev/full", 1},
+      {"chat fixtures/gpt2", 1},
+      {"tokenize $M --chat", 1},
+      {"walk", 2},
+      {"run", 2},
+      {"run $M Hello --temperature -1", 2},
+      {"run $M Hello --set sampling.topk=1", 2},
+      {"run $M Hello --kv q8", 2},
+      {"run $M Hello --quantize q9", 2},
+      {"run $M Hello --ids 1", 2},
+      {"run $M --ids 1,x", 2},
+      {"bench $M -r 0", 2},
+  };
+  for (const auto& [words, status] : faults) {
+    const Result result = shell(std::string("$I ") + words);
+    EXPECT_EQ(result.status, status) << words;
+    EXPECT_EQ(result.out, "") << words;
+    EXPECT_TRUE(result.err.starts_with("error: ") && result.err.find('\n') == result.err.size() - 1)
+        << result.err;
+  }
+}
+
+TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
+  for (const std::string command : {"run", "chat", "tokenize", "logits", "perplexity", "bench", "inspect"}) {
+    const std::string help = output("$I " + command + " --help");
+    EXPECT_TRUE(has(help.substr(help.find("Example:")), "isotone " + command)) << help;
+  }
+}
+
+TEST_F(Cli, AClosedPipeEndsTheReplyQuietly) {
+  const Result result = shell("($I run $M Hi --ignore-eos --context 99999; echo status $? >&2) | head -c 1");
+  EXPECT_EQ(result.err.substr(result.err.find('\n') + 1), "status 0\n");
+}
+
+TEST_F(Cli, CtrlCStopsTheReplyAndTheChatGoesOn) {
+  const Result result = shell(R"(
+      $I chat $M --ignore-eos --context 999999 <$T/in >$T/reply 2>$T/notes &
+      until [ -s $T/reply ] || ! kill -0 $!; do sleep 0.01; done
+      kill -INT $!
+      until grep -q 'prompt tokens' $T/notes || ! kill -0 $!; do sleep 0.01; done
+      until [ $(grep -c 'prompt tokens' $T/notes) = 2 ] || ! kill -INT $!; do sleep 0.05; done
+      grep -c 'prompt tokens' $T/notes
+      wait $!)",
+                              "Hello\nAgain\n");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.out, "2\n");
+}
+
+}  // namespace
+}  // namespace isotone

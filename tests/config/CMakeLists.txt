@@ -1,0 +1,1 @@
+isotone_test(config isotone_config)

@@ -1,0 +1,1 @@
+isotone_test(sampling isotone_sampling)

@@ -1,0 +1,1 @@
+isotone_test(schedule isotone_schedule)
