@@ -10,15 +10,6 @@
 #include "base/fail.h"
 
 namespace isotone {
-
-#ifdef ISOTONE_REFERENCE_ONLY
-std::vector<std::string> usable_cpu_kernel_sets() { return {"reference"}; }
-std::vector<std::string> known_cpu_kernel_sets() { return {"reference"}; }
-std::unique_ptr<Executor> make_cpu_executor(Program program, const ExecutorOptions& options) {
-  return make_reference_executor(std::move(program), options);
-}
-#endif
-
 namespace {
 
 // `usable` is fastest first. A set that the device lacks is faster than those, or for another
