@@ -26,8 +26,8 @@ void perplexity_command(const Arguments& arguments) {
   std::optional<Model> against;
   if (arguments.has("--against")) {
     // The reference keeps its stored types, so a model can be compared with itself unquantised.
-    if (arguments.text("--quantize") != "f32")
-      load.settings.push_back({"engine.quantize", "null", "--against"});
+    const std::string type = arguments.text("--quantize");
+    if (type != "f32" && type != "F32") load.settings.push_back({"engine.quantize", "null", "--against"});
     options.against = &against.emplace(arguments.text("--against"), load);
   }
   const Perplexity result = model.perplexity(text, options);

@@ -35,7 +35,10 @@ void run_alone(Executor& executor, const Plan& plan, size_t index, std::span<flo
 
 }  // namespace
 
-Engine::Engine(Runtime runtime) : runtime_(std::move(runtime)), scheduler_(runtime_.schedule) {}
+Engine::Engine(Runtime runtime) : runtime_(std::move(runtime)), scheduler_(runtime_.schedule) {
+  // Untouched, it takes no memory, and a step cannot fail for want of it after its plan is made.
+  result_.reserve(static_cast<size_t>(runtime_.schedule.max_outputs) * runtime_.info.vocabulary);
+}
 
 Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest request,
                                  const OnStep& on_step) {
@@ -137,6 +140,8 @@ void Engine::step(Lock& lock) {
       if (part.outputs > 0) deliver(job, result.subspan(part.first_output * width, part.outputs * width));
     });
     job.done = job.done || job.error;
+    // After a failed step its pages cannot be trusted by another prompt.
+    if (errors_[index]) job.sequence.rewind(0);
   }
   retire_jobs();
 }
@@ -178,7 +183,7 @@ void Engine::deliver(Job& job, std::span<float> rows) {
   float* place = job.logits.data() + job.logits_filled;
   if (place != rows.data()) std::copy(rows.begin(), rows.end(), place);
   job.logits_filled += rows.size();
-  job.done = job.logits_filled == job.logits.size();
+  job.done = job.done || job.logits_filled == job.logits.size();
 }
 
 }  // namespace isotone

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 #include <utility>
 
@@ -18,12 +19,17 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = 1 << 20;
 
-void check_quantize(const Config& config) {
-  const std::string& wanted = config.values().quantize;
+// Before any download. Capitals, as in the names of GGUF files, become small letters.
+void check_quantize(Config& config) {
+  std::string wanted = config.values().quantize;
+  if (wanted.empty()) return;
+  for (char& c : wanted) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string source = config.source_of("engine.quantize");
   const std::vector<std::string> names = quantize_names();
-  if (wanted.empty() || std::find(names.begin(), names.end(), wanted) != names.end()) return;
-  fail_usage("{}: cannot convert weights to {}; use one of {}", config.source_of("engine.quantize"), wanted,
-             fmt::join(names, ", "));
+  if (std::find(names.begin(), names.end(), wanted) == names.end()) {
+    fail_usage("{}: cannot convert weights to {}; use one of {}", source, wanted, fmt::join(names, ", "));
+  }
+  config.set("engine.quantize", wanted, source);
 }
 
 // A mistyped path should not become a download.

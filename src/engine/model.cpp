@@ -55,6 +55,11 @@ Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const G
                              const Stopwatch& call) const {
   const Settings settings = request_settings(config, options);
   if (!settings.stop.empty() && !info.has_tokenizer) fail_usage("a stop text needs a model with a tokenizer");
+  for (const int32_t id : settings.stop_token_ids) {
+    if (loaded_engine && id >= info.vocabulary) {
+      fail_usage("stop token {} is outside the model's vocabulary of {}", id, info.vocabulary);
+    }
+  }
   TokenRequest request = make_request(settings, prompts->text(), chat);
   request.logprobs = options.logprobs;
   request.top = options.top;

@@ -80,7 +80,7 @@ TEST_F(Cli, LogitsAreANumpyFile) {
 }
 
 TEST_F(Cli, PerplexityIsTheSameForAFileSavedOnWindows) {
-  const std::string command = "$I perplexity $M $T/in --context 8 --json --quantize q4_0 --against $M";
+  const std::string command = "$I perplexity $M $T/in --context 8 --json --quantize Q4_0 --against $M";
   const std::string plain = output(command, "One line of text.\nAnd another line.\n");
   EXPECT_GT(json::parse(plain)["perplexity"], 1);
   EXPECT_GT(json::parse(plain)["kl_divergence"], 0);
@@ -133,6 +133,7 @@ TEST_F(Cli, AFaultIsOneLineAndItsStatusSaysWhoseItIs) {
       {"run $M Hello --quantize q9", 2},
       {"run $M Hello --ids 1", 2},
       {"run $M --ids 1,x", 2},
+      {"run $M Hello --stop-id 288", 2},
       {"bench $M -r 0", 2},
   };
   for (const auto& [words, status] : faults) {
