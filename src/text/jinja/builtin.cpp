@@ -34,7 +34,7 @@ Arguments place_named(const Builtin& builtin, const Arguments& arguments) {
     }
   }
   if (used < arguments.named.size()) {
-    fail("{}({}) got an unknown or repeated named argument", builtin.name, builtin.parameters);
+    fail("{} got an unknown or repeated named argument", builtin.name);
   }
   return placed;
 }

@@ -14,7 +14,7 @@
 namespace isotone::jinja {
 namespace {
 
-constexpr int64_t kMostDecimals = 100;
+constexpr int64_t kMostDigits = 100;
 
 struct Style {
   Text fill = Text(" ");
@@ -44,16 +44,17 @@ int64_t take_number(std::string_view& rest) {
 
 // The digits of a number's magnitude.
 std::string digits(const Value& value, const Style& style) {
+  if (style.precision > kMostDigits) fail("a format asks for more than {} digits", kMostDigits);
   if (style.type == 0 && !style.precision) {
     std::string text(to_text(value.is_integral() ? Value(value.integer()) : value).bytes());
     return text.substr(text[0] == '-' ? 1 : 0);
   }
   if (std::string_view("dxXob").find(style.type) != Text::npos) {
     const Integer number = value.integer();
-    return fmt::format(fmt::runtime(std::string("{:") + style.type + "}"), number < 0 ? -number : number);
+    return fmt::format(fmt::runtime(std::string("{:0>{}") + style.type + "}"), number < 0 ? -number : number,
+                       style.precision.value_or(1));
   }
   const int64_t precision = style.precision.value_or(6);
-  if (precision > kMostDecimals) fail("cannot format more than {} decimals", kMostDecimals);
   Budget::step(precision);
   const double magnitude = std::abs(value.real());
   if (style.type == '%') return fmt::format("{:.{}f}%", magnitude * 100, precision);
@@ -134,7 +135,9 @@ Style parse_braces_style(const Text& text, bool for_number) {
   style.group = take_one_of(rest, ",_");
   if (take_one_of(rest, ".") != 0) style.precision = take_number(rest);
   style.type = take_one_of(rest, for_number ? "dxXobeEfFgG%" : "s");
-  if (!rest.empty()) fail("the format '{}' is not supported for this value", text.bytes());
+  const bool needs_number = style.sign != 0 || style.group != 0 || style.align == '=';
+  if (!rest.empty() || (needs_number && !for_number))
+    fail("the format '{}' is not supported for this value", text.bytes());
   return style;
 }
 
@@ -201,7 +204,10 @@ Text format_percent(const Text& pattern, const Value& values) {
         format_percent_field(named != nullptr ? *named : supplied[used++], take_percent_style(rest)));
   }
   Budget::scan(pattern.size());
-  if (used < supplied.size() && !values.is(Type::dict)) fail("the pattern uses only {} of its values", used);
+  // Python lets anything with items go unused.
+  const bool has_items = values.is(Type::dict) || values.is(Type::list) || values.is(Type::undefined);
+  if (used < supplied.size() && (is_tuple || !has_items))
+    fail("the pattern uses only {} of its values", used);
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include "base/saved_text.h"
 #include "text/jinja/expression_parser.h"
 #include "text/jinja/located_error.h"
+#include "text/jinja/scoping.h"
 #include "text/jinja/syntax.h"
 #include "text/jinja/token_stream.h"
 
@@ -202,7 +203,9 @@ Body parse(std::string_view text, std::string_view source) {
   std::replace(clean.begin(), clean.end(), '\r', '\n');
   TokenStream tokens(lex(clean, source));
   try {
-    return Parser(tokens).body({});
+    Body body = Parser(tokens).body({});
+    hide_assigned_variables(body);
+    return body;
   } catch (const Error& error) {
     throw error_at(source, tokens.line(), error);
   }

@@ -1,0 +1,1 @@
+isotone_test(jinja isotone_text)
