@@ -124,8 +124,10 @@ def main() -> None:
         work = read_workload(args.model)
     except KeyError as error:
         raise BenchError(f"{args.model} lacks the setting {error}") from error
-    except (ValueError, struct.error, OverflowError, MemoryError) as error:
-        raise BenchError(f"cannot read {args.model}: {error or 'it is damaged'}") from error
+    except ValueError as error:
+        raise BenchError(f"cannot read {args.model}: {error}") from error
+    except (struct.error, OverflowError, MemoryError) as error:
+        raise BenchError(f"{args.model} is truncated or damaged; download it again") from error
 
     comparison = Comparison(args)
     # Untimed, to bring the file into the page cache.
