@@ -62,6 +62,7 @@ Tensors read_safetensors(const std::string& path) {
     const TensorEntry& entry = entries.emplace_back(read_entry(name, field));
     data_bytes = std::max(data_bytes, entry.offset + entry.bytes.value_or(0));
   }
+  if (entries.empty()) fail("{}: the file holds no tensors; download it again", path);
   const auto start = static_cast<int64_t>(kPrefix + header_bytes);
   Tensors tensors = map_tensors(std::move(entries), {.start = start}, file);
   if (start + data_bytes != std::ssize(text)) {

@@ -22,7 +22,7 @@ std::string explain_no_tokenizer(const fs::path& folder) {
         "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
         folder.string(), other);
   }
-  return fmt::format("{}: has no tokenizer.json, so it takes only token ids", folder.string());
+  return fmt::format("{}: has no tokenizer.json; give it token ids with --ids", folder.string());
 }
 
 std::string read_template(const std::string& path) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -9,8 +8,10 @@
 namespace isotone {
 namespace {
 
-// The values of tokenizer.ggml.pre that imply a BOS token, for files too old to say so.
-constexpr std::array<std::string_view, 4> kPreTokenizersWithBos{"llama-bpe", "llama-v3", "llama3", "tekken"};
+// For files too old to say whether they add a BOS token: those with one of these do.
+bool is_always_added(std::string_view bos_token) {
+  return bos_token == "<s>" || bos_token == "<|begin_of_text|>";
+}
 
 std::string_view text_or_empty(const Field& field) { return field ? field.text() : std::string_view(); }
 
@@ -49,10 +50,8 @@ void read_tokenizer(const Checkpoint& checkpoint, TokenizerOptions options, Load
   if (space_prefix && !options.add_space_prefix) options.add_space_prefix = space_prefix.boolean();
   text.tokenizer = Tokenizer::from_gguf(vocabulary, checkpoint.path, options);
 
-  const bool sentence_piece = vocabulary.merges.empty();
-  text.add_bos = sentence_piece ||
-                 std::count(kPreTokenizersWithBos.begin(), kPreTokenizersWithBos.end(), vocabulary.pre) > 0;
-  if (sentence_piece) {
+  // SentencePiece has these unless the file names others.
+  if (vocabulary.merges.empty()) {
     text.bos_id = text.tokenizer->find("<s>");
     text.eos_id = text.tokenizer->find("</s>");
   }
@@ -73,7 +72,8 @@ LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& 
   const Field& metadata = checkpoint.metadata;
   LoadedText text;
   if (metadata["tokenizer.ggml.tokens"].texts().empty()) {
-    text.why_no_tokenizer = fmt::format("{}: has no vocabulary, so it takes only token ids", checkpoint.path);
+    text.why_no_tokenizer =
+        fmt::format("{}: has no vocabulary; give it token ids with --ids", checkpoint.path);
   } else {
     read_tokenizer(checkpoint, options, text);
   }
@@ -90,6 +90,7 @@ LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& 
   for (const std::optional<int32_t> stop : {id("eot"), id("eom")}) {
     if (stop) text.stop_ids.push_back(*stop);
   }
+  text.add_bos = text.tokenizer && text.bos_id && is_always_added(text.tokenizer->bytes(*text.bos_id));
   if (const Field add = metadata["tokenizer.ggml.add_bos_token"]) text.add_bos = add.boolean();
   if (const Field add = metadata["tokenizer.ggml.add_eos_token"]) text.add_eos = add.boolean();
 

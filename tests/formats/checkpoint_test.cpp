@@ -195,6 +195,7 @@ TEST(Safetensors, RefusesAnInconsistentHeader) {
                              bytes);
   };
   EXPECT_EQ(with_second("[2]", "[8, 16]", 16), "");
+  EXPECT_THAT(safetensors_error("{}", 0), HasSubstr("holds no tensors"));
   EXPECT_THAT(with_second("[2]", "[8, 16]", 15), HasSubstr("tensor b ends at byte"));
   EXPECT_THAT(with_second("[2]", "[8, 16]", 17), HasSubstr("the tensors end at byte"));
   EXPECT_THAT(with_second("[2]", "[4, 12]", 12), HasSubstr("tensor b overlaps a"));
