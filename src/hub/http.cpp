@@ -1,12 +1,11 @@
 #include "hub/http.h"
 
-#include <curl/curl.h>
-
 #include <array>
 #include <cctype>
 #include <exception>
 
 #include "base/fail.h"
+#include "hub/libcurl.h"
 
 namespace isotone {
 namespace {
@@ -17,13 +16,14 @@ constexpr long kBufferBytes = 512 << 10;
 
 long status_of(CURL* curl) {
   long status = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  Libcurl::load().easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
   return status;
 }
 
 std::string header_of(CURL* curl, const char* name) {
   curl_header* header = nullptr;
-  return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : "";
+  return Libcurl::load().easy_header(curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
+                                                                                            : "";
 }
 
 struct Transfer {
@@ -50,34 +50,39 @@ size_t receive(char* bytes, size_t /*one*/, size_t count, void* context) {
 }  // namespace
 
 struct HttpClient::Handles {
+  template <class Value>
+  void set(CURLoption option, Value value) {
+    if (Libcurl::load().easy_setopt(curl.get(), option, value) != CURLE_OK) {
+      fail("libcurl refuses option {}; downloads need libcurl 7.85 or later", static_cast<int>(option));
+    }
+  }
+
   std::array<char, CURL_ERROR_SIZE> error{};
-  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers{nullptr, curl_slist_free_all};
-  std::unique_ptr<CURL, void (*)(CURL*)> curl{curl_easy_init(), curl_easy_cleanup};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers{nullptr, Libcurl::load().slist_free_all};
+  std::unique_ptr<CURL, void (*)(CURL*)> curl{Libcurl::load().easy_init(), Libcurl::load().easy_cleanup};
 };
 
 HttpClient::HttpClient(const HubSettings& settings) : handles_(std::make_unique<Handles>()) {
-  CURL* curl = handles_->curl.get();
-  if (curl == nullptr) fail("libcurl could not start");
+  if (!handles_->curl) fail("libcurl could not start");
   if (const std::string token = settings.read_token(); !token.empty()) {
-    handles_->headers.reset(curl_slist_append(nullptr, ("Authorization: Bearer " + token).c_str()));
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, handles_->headers.get());
+    handles_->headers.reset(
+        Libcurl::load().slist_append(nullptr, ("Authorization: Bearer " + token).c_str()));
+    handles_->set(CURLOPT_HTTPHEADER, handles_->headers.get());
   }
-  if (!settings.certificate_file.empty())
-    curl_easy_setopt(curl, CURLOPT_CAINFO, settings.certificate_file.c_str());
+  if (!settings.certificate_file.empty()) handles_->set(CURLOPT_CAINFO, settings.certificate_file.c_str());
   if (!settings.certificate_folder.empty())
-    curl_easy_setopt(curl, CURLOPT_CAPATH, settings.certificate_folder.c_str());
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR,
-                   settings.endpoint.starts_with("https:") ? "https" : "http,https");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, kMostRedirects);
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "isotone");
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings.stall_seconds));
-  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
-  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, handles_->error.data());
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    handles_->set(CURLOPT_CAPATH, settings.certificate_folder.c_str());
+  handles_->set(CURLOPT_PROTOCOLS_STR, settings.endpoint.starts_with("https:") ? "https" : "http,https");
+  handles_->set(CURLOPT_FOLLOWLOCATION, 1L);
+  handles_->set(CURLOPT_MAXREDIRS, kMostRedirects);
+  handles_->set(CURLOPT_USERAGENT, "isotone");
+  handles_->set(CURLOPT_NOSIGNAL, 1L);
+  handles_->set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  handles_->set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  handles_->set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings.stall_seconds));
+  handles_->set(CURLOPT_BUFFERSIZE, kBufferBytes);
+  handles_->set(CURLOPT_ERRORBUFFER, handles_->error.data());
+  handles_->set(CURLOPT_WRITEFUNCTION, receive);
 }
 
 HttpClient::~HttpClient() = default;
@@ -87,10 +92,10 @@ bool HttpClient::has_token() const { return handles_->headers != nullptr; }
 HttpResult HttpClient::get(const std::string& url, int64_t offset, const OnBody& on_body) {
   CURL* curl = handles_->curl.get();
   Transfer transfer{curl, on_body};
-  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl, CURLOPT_RANGE, offset > 0 ? fmt::format("{}-", offset).c_str() : nullptr);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  const CURLcode code = curl_easy_perform(curl);
+  handles_->set(CURLOPT_URL, url.c_str());
+  handles_->set(CURLOPT_RANGE, offset > 0 ? fmt::format("{}-", offset).c_str() : nullptr);
+  handles_->set(CURLOPT_WRITEDATA, &transfer);
+  const CURLcode code = Libcurl::load().easy_perform(curl);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
 
   HttpResult result{
@@ -99,7 +104,8 @@ HttpResult HttpClient::get(const std::string& url, int64_t offset, const OnBody&
       .error_code = header_of(curl, "X-Error-Code"),
       .link = header_of(curl, "Link")};
   if (code != CURLE_OK && !transfer.refused) {
-    result.failure = handles_->error[0] != '\0' ? handles_->error.data() : curl_easy_strerror(code);
+    result.failure =
+        handles_->error[0] != '\0' ? handles_->error.data() : Libcurl::load().easy_strerror(code);
     std::erase(result.failure, '\n');
   }
   return result;

@@ -1,0 +1,1 @@
+isotone_test(hub isotone_hub)

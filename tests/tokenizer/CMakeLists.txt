@@ -1,0 +1,1 @@
+isotone_test(tokenizer isotone_text)
