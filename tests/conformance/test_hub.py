@@ -175,6 +175,13 @@ def test_a_tag_picks_one_gguf_and_the_default_is_q4_k_m(run, hub):
     assert_fails(run(f"{REPOSITORY}:Q2_K"), "Q2_K", "m-Q8_0", "m-Q4_K_M")
 
 
+def test_a_split_gguf_runs_from_the_cache(run, hub):
+    parts = sorted((FIXTURES / "llama-linear-gguf").glob("*.gguf"))
+    hub.files = {f"F32/{part.name}": part.read_bytes() for part in parts}
+    assert_works(run(f"{REPOSITORY}:F32"))
+    assert len(hub.downloads()) == len(parts) > 1
+
+
 def test_a_dropped_connection_resumes(run, hub, folder):
     hub.most_bytes = HALF + 1
     assert_works(run())
