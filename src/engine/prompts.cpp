@@ -15,7 +15,7 @@ Prompts::Prompts(std::string name, LoadedText text, const Settings& settings)
       chat_enabled_(settings.chat_template) {}
 
 const Tokenizer& Prompts::tokenizer() const {
-  if (!text_.tokenizer) fail("{}: the model has no tokenizer; give it token ids with --ids", name_);
+  if (!text_.tokenizer) fail("{}", text_.why_no_tokenizer);
   return *text_.tokenizer;
 }
 

@@ -64,14 +64,14 @@ LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options
   if (checkpoint.tensors.empty()) fail("{}", checkpoint.why_no_tensors);
   const ModelSpec spec = read_spec(family);
   TensorFinder tensors(checkpoint, family);
-  Program program = lower(spec, tensors, quantizer);
+  LoadedModel model{.family = family.name(),
+                    .context_length = spec.context_length,
+                    .context_is_hard = spec.learned_positions,
+                    .program = lower(spec, tensors, quantizer)};
   tensors.check_all_used();
-  return {.family = family.name(),
-          .context_length = spec.context_length,
-          .context_is_hard = spec.learned_positions,
-          .vocabulary = program.values[program.result].width,
-          .summary = summarise(spec, program),
-          .program = std::move(program)};
+  model.vocabulary = model.program.values[model.program.result].width;
+  model.summary = summarise(spec, model.program);
+  return model;
 }
 
 }  // namespace isotone

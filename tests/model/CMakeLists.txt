@@ -1,1 +1,1 @@
-isotone_test(model isotone_model isotone_reference)
+isotone_test(model isotone_model isotone_reference isotone_cpu)

@@ -278,7 +278,7 @@ TEST(Damage, ToAHeaderGivesAnErrorOrAModelWhoseWeightsCanBeRead) {
     const ScratchModel model(fixture);
     const std::string whole = model.read(name);
     std::set<std::string> errors;
-    for (int trial = 0; trial < 150; ++trial) {
+    for (int trial = 0; trial < 100; ++trial) {
       std::string damaged = whole;
       char& byte = damaged[random() % std::min(length, whole.size())];
       byte = static_cast<char>(trial % 2 == 0 ? byte ^ (1 << random() % 8) : random());

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "fixtures/fixtures.h"
 #include "isotone/error.h"
@@ -19,6 +20,20 @@ TEST(Logits, OfTheReferenceBackendMatchTransformers) {
     EXPECT_LT(largest_difference(run_fixture_prompt(*executor, model.vocabulary), expected_logits(name)),
               1e-3)
         << name;
+  }
+}
+
+TEST(Logits, OfEveryCpuKernelSetMatchTransformers) {
+  for (const char* name : kFixtures) {
+    const LoadedModel model = load_fixture(name);
+    for (const std::string& kernel_set : usable_cpu_kernel_sets()) {
+      ExecutorOptions options = kExact;
+      options.kernel_set = kernel_set;
+      const auto executor = make_cpu_executor(model.program, options);
+      EXPECT_LT(largest_difference(run_fixture_prompt(*executor, model.vocabulary), expected_logits(name)),
+                1e-3)
+          << name << " on " << kernel_set;
+    }
   }
 }
 
