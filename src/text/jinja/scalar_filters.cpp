@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
+#include <string>
 
 #include "base/fail.h"
 #include "text/jinja/access.h"
@@ -158,7 +160,9 @@ Value rounded(const Value& self, const Arguments& arguments) {
   if (self.is_integral()) return places < 0 ? to_integer(unscaled(std::nearbyint(scaled))) : self.integer();
   if (places < 0) return unscaled(std::nearbyint(scaled));
   // Printing rounds the exact value, as Python does; scaling would round twice.
-  return parse_real(fmt::format("{:.{}f}", self.real(), places)).value_or(self.real());
+  const std::string digits = fmt::format("{:.{}f}", self.real(), places);
+  Budget::step(digits.size());
+  return parse_real(digits).value_or(self.real());
 }
 
 constexpr auto kFilters = std::to_array<Builtin>({
