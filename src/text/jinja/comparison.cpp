@@ -50,7 +50,8 @@ std::partial_ordering order(const Value& left, const Value& right) {
 }
 
 bool contains(const Value& container, const Value& wanted) {
-  if (container.is(Type::text)) return find(container.text().bytes(), wanted.text().bytes()) != Text::npos;
+  if (container.is(Type::text))
+    return find(container.text().bytes(), wanted.text().bytes()) != Text::kNowhere;
   if (container.is(Type::dict)) return container.dict().find(wanted) != nullptr;
   const List items = iterate(container);
   for (size_t at = 0; at < items.size(); ++at) {

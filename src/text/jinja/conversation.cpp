@@ -62,7 +62,7 @@ Value with_parsed_arguments(const Value& function, const std::string& path) {
   const Value arguments = field(function.dict(), "arguments");
   if (!arguments.is(Type::text)) return function;
   std::string_view text = arguments.text().bytes();
-  if (text.find_first_not_of(" \t\r\n") == Text::npos) text = "{}";
+  if (text.find_first_not_of(" \t\r\n") == Text::kNowhere) text = "{}";
   Json parsed;
   try {
     parsed = parse_json(text, path + ".arguments");

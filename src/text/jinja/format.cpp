@@ -28,7 +28,7 @@ struct Style {
 
 // Takes the first character of `rest` if it is one of `set`, and otherwise returns zero.
 char take_one_of(std::string_view& rest, std::string_view set) {
-  if (rest.empty() || set.find(rest[0]) == Text::npos) return 0;
+  if (rest.empty() || set.find(rest[0]) == Text::kNowhere) return 0;
   const char taken = rest[0];
   rest.remove_prefix(1);
   return taken;
@@ -49,7 +49,7 @@ std::string digits(const Value& value, const Style& style) {
     std::string text(to_text(value.is_integral() ? Value(value.integer()) : value).bytes());
     return text.substr(text[0] == '-' ? 1 : 0);
   }
-  if (std::string_view("dxXob").find(style.type) != Text::npos) {
+  if (std::string_view("dxXob").find(style.type) != Text::kNowhere) {
     const Integer number = value.integer();
     return fmt::format(fmt::runtime(std::string("{:0>{}") + style.type + "}"), number < 0 ? -number : number,
                        style.precision.value_or(1));
@@ -58,7 +58,8 @@ std::string digits(const Value& value, const Style& style) {
   Budget::step(precision);
   const double magnitude = std::abs(value.real());
   if (style.type == '%') return fmt::format("{:.{}f}%", magnitude * 100, precision);
-  if (std::string_view("eEfFgG").find(style.type) == Text::npos) fail("this number format is not supported");
+  if (std::string_view("eEfFgG").find(style.type) == Text::kNowhere)
+    fail("this number format is not supported");
   return fmt::format(fmt::runtime(std::string("{:.{}") + style.type + "}"), magnitude, precision);
 }
 
@@ -120,7 +121,7 @@ Style parse_braces_style(const Text& text, bool for_number) {
   Style style;
   std::string_view rest = text.bytes();
   const size_t second = offset_of(text, 1);
-  const bool has_fill = second < rest.size() && kAlignments.find(rest[second]) != Text::npos;
+  const bool has_fill = second < rest.size() && kAlignments.find(rest[second]) != Text::kNowhere;
   if (has_fill) {
     style.fill = text.part(0, second);
     rest.remove_prefix(second);
@@ -185,7 +186,7 @@ Text format_percent(const Text& pattern, const Value& values) {
     const size_t at = pattern.size() - rest.size();
     const size_t percent = rest.find('%');
     result.append(pattern.part(at).part(0, percent));
-    if (percent == Text::npos) break;
+    if (percent == Text::kNowhere) break;
     Budget::step();
     rest.remove_prefix(percent + 1);
     if (take_one_of(rest, "%") != 0) {
@@ -193,7 +194,8 @@ Text format_percent(const Text& pattern, const Value& values) {
       continue;
     }
     const Value* named = nullptr;
-    if (const size_t close = rest.starts_with('(') ? rest.find(')') : Text::npos; close != Text::npos) {
+    if (const size_t close = rest.starts_with('(') ? rest.find(')') : Text::kNowhere;
+        close != Text::kNowhere) {
       named = values.dict().find(Text(rest.substr(1, close - 1)));
       if (named == nullptr) fail("the pattern needs a value for {}", rest.substr(0, close + 1));
       rest.remove_prefix(close + 1);
@@ -216,12 +218,12 @@ Text format_braces(const Text& pattern, const Arguments& arguments) {
   Text result;
   size_t next = 0;
   Text rest = pattern;
-  for (size_t at = 0; (at = rest.bytes().find_first_of("{}")) != Text::npos;) {
+  for (size_t at = 0; (at = rest.bytes().find_first_of("{}")) != Text::kNowhere;) {
     Budget::step();
     const std::string_view bytes = rest.bytes();
     const bool doubled = at + 1 < bytes.size() && bytes[at + 1] == bytes[at];
     const size_t end = doubled ? at + 1 : bytes.find('}', at);
-    if (end == at || end == Text::npos) fail("the pattern has an unmatched '{}'", bytes[at]);
+    if (end == at || end == Text::kNowhere) fail("the pattern has an unmatched '{}'", bytes[at]);
     result.append(rest.part(0, doubled ? at + 1 : at));
     if (!doubled) result.append(format_braces_field(rest.part(at + 1, end), arguments, next));
     rest = rest.part(end + 1);

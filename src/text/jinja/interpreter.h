@@ -67,7 +67,7 @@ class Interpreter {
     return std::exchange(out_, std::move(outer));
   }
 
-  const Value loop_name_ = Text("loop");
+  Value loop_name_ = Text("loop");
   std::vector<std::unique_ptr<Dict>> namespaces_;
   Budget::Memory memory_;
   Text out_;

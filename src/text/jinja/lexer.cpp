@@ -13,8 +13,6 @@
 namespace isotone::jinja {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 bool is_decimal(char c) { return c >= '0' && c <= '9'; }
 
 std::string_view without_trailing_space(std::string_view text) {
@@ -31,14 +29,14 @@ size_t append_escape(std::string& out, std::string_view rest) {
   constexpr std::string_view kLetters = "\\'\"abfnrtv";
   constexpr std::string_view kMeanings = "\\'\"\a\b\f\n\r\t\v";
   if (rest[0] == '\n') return 1;
-  if (const size_t at = kLetters.find(rest[0]); at != npos) {
+  if (const size_t at = kLetters.find(rest[0]); at != Text::kNowhere) {
     out += kMeanings[at];
     return 1;
   }
   std::string_view digits = rest.substr(0, 3);
   digits = digits.substr(0, digits.find_first_not_of("01234567"));
   const size_t hex_kind = std::string_view("xuU").find(rest[0]);
-  if (digits.empty() && hex_kind == npos) {
+  if (digits.empty() && hex_kind == Text::kNowhere) {
     out += '\\';
     return 0;
   }
@@ -122,9 +120,10 @@ class Lexer {
 
   void read_data_and_tag() {
     size_t tag = text_.find('{', at_);
-    while (tag != npos && std::string_view("{%#").find(peek(tag + 1)) == npos) tag = text_.find('{', tag + 1);
+    while (tag != Text::kNowhere && std::string_view("{%#").find(peek(tag + 1)) == Text::kNowhere)
+      tag = text_.find('{', tag + 1);
     read_data(std::min(tag, text_.size()));
-    if (tag == npos) return;
+    if (tag == Text::kNowhere) return;
     if (peek(tag + 1) == '#') {
       skip_comment();
     } else if (const std::optional<size_t> close = close_of_bare_tag(tag, "raw")) {
@@ -143,7 +142,7 @@ class Lexer {
   }
 
   void read_raw() {
-    for (size_t tag = text_.find("{%", at_); tag != npos; tag = text_.find("{%", tag + 1)) {
+    for (size_t tag = text_.find("{%", at_); tag != Text::kNowhere; tag = text_.find("{%", tag + 1)) {
       if (const std::optional<size_t> close = close_of_bare_tag(tag, "endraw")) {
         read_data(tag);
         return move_to(after_close(*close, "%}").value_or(text_.size()));
@@ -162,8 +161,8 @@ class Lexer {
         tokens_.push_back({Token::Kind::symbol, line_, close, {}});
         return move_to(*end);
       }
-      if (std::string_view("([{").find(peek(at_)) != npos) ++brackets;
-      if (std::string_view(")]}").find(peek(at_)) != npos) --brackets;
+      if (std::string_view("([{").find(peek(at_)) != Text::kNowhere) ++brackets;
+      if (std::string_view(")]}").find(peek(at_)) != Text::kNowhere) --brackets;
       read_token();
     }
   }
@@ -176,7 +175,7 @@ class Lexer {
     for (const std::string_view pair : {"//", "**", "==", "!=", "<=", ">="}) {
       if (has(at_, pair)) return add(Token::Kind::symbol, 2);
     }
-    if (std::string_view("+-*/%~[](){}<>=.:|,").find(first) == npos) {
+    if (std::string_view("+-*/%~[](){}<>=.:|,").find(first) == Text::kNowhere) {
       fail("unexpected character '{}'", text_.substr(at_, character_at(text_, at_).size));
     }
     add(Token::Kind::symbol, 1);
@@ -197,7 +196,8 @@ class Lexer {
   }
 
   void read_number() {
-    const bool prefixed = peek(at_) == '0' && std::string_view("xXoObB").find(peek(at_ + 1)) != npos;
+    const bool prefixed =
+        peek(at_) == '0' && std::string_view("xXoObB").find(peek(at_ + 1)) != Text::kNowhere;
     const size_t whole = prefixed ? after_word(at_) : after_digits(at_);
     size_t end = whole;
     // In `rows.0.1` the digits are positions.

@@ -69,7 +69,7 @@ std::optional<double> parse_real(std::string_view text) {
   const char* end = digits.data() + digits.size();
   const std::from_chars_result result = std::from_chars(digits.data(), end, number);
   if (digits.empty() || digits[0] == '-' || result.ptr != end) return std::nullopt;
-  if (result.ec == std::errc::result_out_of_range) number = digits.find('-') == Text::npos ? HUGE_VAL : 0;
+  if (result.ec == std::errc::result_out_of_range) number = digits.find('-') == Text::kNowhere ? HUGE_VAL : 0;
   return sign * number;
 }
 
@@ -84,7 +84,7 @@ Integer to_integer(double real) {
 }
 
 Value key_from_text(const Text& text) {
-  if (text.bytes().find_first_not_of("0123456789") != Text::npos) return text;
+  if (text.bytes().find_first_not_of("0123456789") != Text::kNowhere) return text;
   const std::optional<Integer> number = parse_integer(text.bytes(), 10);
   return number ? Value(*number) : Value(text);
 }

@@ -27,7 +27,8 @@ std::string common_escape(char32_t code, char quote) {
 }
 
 void write_text_repr(Text& out, const Text& text) {
-  const bool prefers_double = text.bytes().find('\'') != Text::npos && text.bytes().find('"') == Text::npos;
+  const bool prefers_double =
+      text.bytes().find('\'') != Text::kNowhere && text.bytes().find('"') == Text::kNowhere;
   const std::string_view quote = prefers_double ? "\"" : "'";
   out.append(quote);
   append_rewritten(out, text, [quote](char32_t code, size_t) {

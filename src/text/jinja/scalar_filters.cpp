@@ -41,7 +41,7 @@ Value recased(const Value& self, const Arguments&) {
 
 Value title(const Value& self, const Arguments&) {
   return change_case(to_text(self), Case::upper, Case::lower, [](char32_t code) {
-    return is_space(code) || std::u32string_view(U"-({[<").find(code) != Text::npos;
+    return is_space(code) || std::u32string_view(U"-({[<").find(code) != Text::kNowhere;
   });
 }
 

@@ -31,7 +31,7 @@ Value partition(const Value& self, const Arguments& arguments) {
   if (separator.empty()) fail("cannot partition at an empty separator");
   size_t begin = find(text.bytes(), separator.bytes(), from);
   size_t end = begin + separator.size();
-  if (begin == Text::npos) begin = end = from == Side::left ? text.size() : 0;
+  if (begin == Text::kNowhere) begin = end = from == Side::left ? text.size() : 0;
   return List::of({text.part(0, begin), text.part(begin, end), text.part(end)}, List::Kind::tuple);
 }
 
@@ -64,7 +64,7 @@ template <Side from>
 Value position(const Value& self, const Arguments& arguments) {
   const Text& text = self.text();
   const size_t at = find(slice(text, arguments[1], arguments[2]).bytes(), arguments[0].text().bytes(), from);
-  if (at == Text::npos) return Integer{-1};
+  if (at == Text::kNowhere) return Integer{-1};
   const size_t skipped = text.size() - slice(text, arguments[1], {}).size();
   return Integer{count_characters(text.part(0, skipped + at))};
 }

@@ -44,7 +44,7 @@ List split_at(Text rest, std::string_view separator, int64_t most, Side from) {
   List pieces;
   for (; most != 0; --most) {
     const size_t at = find(rest.bytes(), separator, from);
-    if (at == Text::npos) break;
+    if (at == Text::kNowhere) break;
     pieces.push(take(rest, from == Side::left ? at : rest.size() - at - separator.size(), from));
     take(rest, separator.size(), from);
   }
@@ -90,11 +90,11 @@ Text slice(const Text& text, const Value& start, const Value& stop) {
 }
 
 size_t find(std::string_view text, std::string_view wanted, Side from) {
-  if (wanted.size() > text.size()) return Text::npos;
+  if (wanted.size() > text.size()) return Text::kNowhere;
   const size_t last = text.size() - wanted.size();
-  size_t found = Text::npos;
+  size_t found = Text::kNowhere;
   size_t tried = 0;
-  for (; tried <= last && found == Text::npos; ++tried) {
+  for (; tried <= last && found == Text::kNowhere; ++tried) {
     const size_t at = from == Side::left ? tried : last - tried;
     if (!wanted.empty() && text[at] != wanted[0]) continue;
     Budget::scan(2 + wanted.size() / 8);
@@ -141,7 +141,7 @@ Text replace(const Text& text, const Text& old_text, const Text& new_text, int64
   Text rest = text;
   for (; most != 0; --most) {
     const size_t at = find(rest.bytes(), old_text.bytes());
-    if (at == Text::npos) break;
+    if (at == Text::kNowhere) break;
     Budget::step();
     result.append(take(rest, at, Side::left));
     result.append(new_text);

@@ -20,7 +20,7 @@ size_t offset_of(const Text& text, int64_t index);
 // text[start:stop], where either may be None.
 Text slice(const Text& text, const Value& start, const Value& stop);
 
-// The byte position of the first match from one side, or Text::npos.
+// The byte position of the first match from one side, or Text::kNowhere.
 size_t find(std::string_view text, std::string_view wanted, Side from = Side::left);
 
 // None strips whitespace.

@@ -17,7 +17,7 @@ enum class Origin { template_text, conversation };
 // ends where its buffer does is extended in place, so `text = text + more` in a loop is linear.
 class Text {
  public:
-  static constexpr size_t npos = std::string_view::npos;
+  static constexpr size_t kNowhere = std::string_view::npos;
 
   Text() = default;
   explicit Text(std::string_view bytes, Origin origin = Origin::template_text) { append(bytes, origin); }
@@ -29,7 +29,7 @@ class Text {
   // If true, every byte is a character. False promises nothing.
   bool is_ascii() const;
   // Bytes [begin, end), cut to fit.
-  Text part(size_t begin, size_t end = npos) const;
+  Text part(size_t begin, size_t end = kNowhere) const;
 
   void append(std::string_view bytes, Origin origin = Origin::template_text);
   void append(const Text& other);
