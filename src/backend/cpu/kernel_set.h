@@ -10,6 +10,8 @@
 
 namespace isotone::cpu {
 
+constexpr int kCacheLine = 64;
+
 // Activations are scaled, and products are shared out, in chunks of this many values.
 constexpr int kChunk = 32;
 

@@ -19,6 +19,9 @@ KvCache::KvCache(const std::vector<CacheLayer>& layers, const ExecutorOptions& o
     block_bytes_ =
         checked_add(block_bytes_, checked_multiply(head_bytes, layer.kv_heads, "KV cache"), "KV cache");
   }
+  // With a stride of a power of two, one head's blocks would all compete for the same cache sets.
+  if (!layers_.empty() && block_bytes_ / layers_[0].head_bytes % 2 == 0)
+    block_bytes_ += layers_[0].head_bytes;
   memory_ = Pages(checked_multiply(block_bytes_, options.cache_blocks, "KV cache"),
                   "the KV cache (--context sets its size)");
 }

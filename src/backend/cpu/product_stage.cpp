@@ -16,6 +16,7 @@ constexpr int kTiledFromTokens = 12;
 constexpr int kTaskTokens = 264;
 constexpr int kTiledRows = 256;
 constexpr int kStreamedRows = 4096;
+constexpr int kFinishAhead = 3;  // tokens
 constexpr int kRowPadding = 16;  // keeps tokens' sums out of each other's cache sets
 
 struct Projection {
@@ -55,7 +56,7 @@ class Products {
     }
     const int matrices = projections_[0].up == nullptr ? 1 : 2;
     streamed_bands_ = cut_bands(rows, machine.pool.size(), 8 * kPanelRows, kStreamedRows / matrices);
-    tiled_bands_ = cut_bands(rows, machine.pool.size(), 2 * kChunk / matrices, kTiledRows / matrices);
+    tiled_bands_ = cut_bands(rows, machine.pool.size(), 2 * kChunk, kTiledRows / matrices);
     machine.want_scratch(
         std::max(kTaskTokens * (kTiledRows + kRowPadding), kTiledFromTokens * (kStreamedRows + kRowPadding)));
   }
@@ -127,8 +128,20 @@ class Products {
       kernel(job);
     }
     for (int token = 0; token < patch.tokens; ++token) {
+      if (token + kFinishAhead < patch.tokens) {
+        prefetch(projection.output, patch, patch.first_token + token + kFinishAhead);
+        prefetch(projection.residual, patch, patch.first_token + token + kFinishAhead);
+      }
       finish(projection, patch, patch.first_token + token, sums + token * job.sums_stride);
     }
+  }
+
+  // A patch's rows are too short and too far apart for the processor to fetch them unasked.
+  static void prefetch(const Buffer* buffer, const Patch& patch, int token) {
+    if (buffer == nullptr || !buffer->keeps_floats) return;
+    const float* values = buffer->row(token) + patch.first_row;
+    for (int i = 0; i < std::min(patch.rows, kTiledRows); i += kCacheLine / sizeof(float))
+      __builtin_prefetch(values + i);
   }
 
   void finish(const Projection& projection, const Patch& patch, int token, float* sums) const {

@@ -15,6 +15,17 @@ constexpr int kQueryTile = 6;
 ISOTONE_INLINE Floats load_elements(const float* at) { return load<Floats>(at); }
 ISOTONE_INLINE Floats load_elements(const uint16_t* at) { return load_halves(at); }
 
+// The cache that comes next, fetched a line for each line used. Memory is fastest when read as several
+// streams, so the lines are taken from kStreams places in turn.
+struct Lookahead {
+  static constexpr unsigned kStreams = 16;
+  const std::byte* streams[kStreams];
+
+  ISOTONE_INLINE void fetch(unsigned line) const {
+    __builtin_prefetch(streams[line % kStreams] + line / kStreams * kCacheLine, 0, 2);
+  }
+};
+
 // out[query, lane] = carry[query] * out[query, lane] + sum over i of left[query, i] * right[i, lane]
 template <class Element>
 struct SmallProduct {
@@ -26,7 +37,7 @@ struct SmallProduct {
   const float* carry;  // null starts from zero
   float* out;
   int out_stride;
-  const std::byte* fetch;  // the same part of the next block, or null
+  const Lookahead* lookahead;  // null to fetch nothing
 };
 
 template <int kQueries, int kVectors, class Element>
@@ -44,12 +55,13 @@ ISOTONE_INLINE void multiply_lanes(const SmallProduct<Element>& job, int query, 
   const float* left = job.left + query * job.left_stride;
   const Element* right = job.right + lane;
   constexpr int kStepBytes = kVectors * kLanes * sizeof(Element);
-  const bool fetches = job.fetch != nullptr && query == 0;
-  const std::byte* fetch = fetches ? job.fetch + lane * job.depth * sizeof(Element) : nullptr;
-  for (int i = 0; i < job.depth; ++i, right += job.lanes) {
-    if (fetches) {
+  const bool fetches = job.lookahead != nullptr && query == 0;
+  unsigned used = lane * job.depth * sizeof(Element);
+  for (int i = 0; i < job.depth; ++i, right += job.lanes, used += kStepBytes) {
+    if (fetches && (kStepBytes >= kCacheLine || used % kCacheLine == 0)) {
       ISOTONE_UNROLL
-      for (int line = 0; line < kStepBytes; line += 64) __builtin_prefetch(fetch + i * kStepBytes + line);
+      for (int line = 0; line * kCacheLine < kStepBytes; ++line)
+        job.lookahead->fetch(used / kCacheLine + line);
     }
     Floats row[kVectors];
     ISOTONE_UNROLL
@@ -87,7 +99,7 @@ void multiply_small(const SmallProduct<Element>& job, int queries, float* widene
   if constexpr (sizeof(Element) == 2) {
     if (queries > 3 * kQueryTile) {
       for (int i = 0; i < job.depth * job.lanes; i += kLanes) {
-        if (job.fetch != nullptr) __builtin_prefetch(job.fetch + 2 * i, 0, 2);
+        if (2 * i % kCacheLine == 0) job.lookahead->fetch(2 * i / kCacheLine);
         store(widened + i, load_halves(job.right + i));
       }
       return multiply_small<float>({job.left, job.left_stride, widened, job.lanes, job.depth, job.carry,
@@ -183,7 +195,7 @@ class Attend {
       for (int q = 0; q < count_; ++q) states_[q * state_size_ + dim_] = -kInfinity;
       for (const int end = lesser(end_block, (block / kSegmentBlocks + 1) * kSegmentBlocks); block < end;
            ++block) {
-        add_block(block, block + 1 < end_block);
+        add_block(block);
       }
       for (int q = 0; q < count_; ++q) {
         states_[q * state_size_ + dim_ + 1] = total_of(totals_ + q * kSumLanes);
@@ -210,7 +222,22 @@ class Attend {
     return reinterpret_cast<const Element*>(job_.cache.base + job_.blocks[block] * job_.cache.block_stride);
   }
 
-  void add_block(int block, bool has_next) {
+  // While a block's keys (half 0) or values (half 1) are in use. Each of the next blocks is cut into
+  // quarters, and each quarter is fetched a slice at a time as the block draws near.
+  Lookahead look_ahead(int block, int half) const {
+    constexpr int kAhead = Lookahead::kStreams / 4;
+    const int last_block = (job_.first_position + job_.tokens - 1) / kBlockPositions;
+    const int quarter = (job_.cache.head_dim + dim_) * kBlockPositions * sizeof(Element) / 4;
+    Lookahead lookahead;
+    for (int ahead = 1; ahead <= kAhead; ++ahead) {
+      const auto* start = reinterpret_cast<const std::byte*>(keys_of(lesser(block + ahead, last_block)));
+      start += (2 * (kAhead - ahead) + half) * (quarter / (2 * kAhead));
+      for (int i = 0; i < 4; ++i) lookahead.streams[4 * (ahead - 1) + i] = start + i * quarter;
+    }
+    return lookahead;
+  }
+
+  void add_block(int block) {
     // Token t sees the block's keys [own + t - window + 1, own + t], where those exist.
     const int own = job_.first_position - block * kBlockPositions;
     const int window = job_.window > 0 ? job_.window : own + job_.tokens;
@@ -221,11 +248,11 @@ class Attend {
     const int count = (end_token - first_token) * job_.group;
     const int head_dim = job_.cache.head_dim;
     const Element* keys = keys_of(block);
-    const auto* next = has_next ? reinterpret_cast<const std::byte*>(keys_of(block + 1)) : nullptr;
+    Lookahead lookahead = look_ahead(block, 0);
     const int key_elements = head_dim * kBlockPositions;
 
     multiply_small<Element>({queries_ + first * dim_, dim_, keys, kBlockPositions, head_dim, nullptr, scores_,
-                             kBlockPositions, next},
+                             kBlockPositions, &lookahead},
                             count, widened_);
     for (int token = first_token, q = 0; token < end_token; ++token) {
       for (int head = 0; head < job_.group; ++head, ++q) {
@@ -234,10 +261,10 @@ class Attend {
                         states_[(first + q) * state_size_ + dim_], totals_ + (first + q) * kSumLanes);
       }
     }
+    lookahead = look_ahead(block, 1);
     multiply_small<Element>(
         {scores_, kBlockPositions, keys + key_elements, dim_, lesser(kBlockPositions, own + end_token),
-         carries_, states_ + first * state_size_, state_size_,
-         has_next ? next + key_elements * sizeof(Element) : nullptr},
+         carries_, states_ + first * state_size_, state_size_, &lookahead},
         count, widened_);
   }
 

@@ -6,8 +6,6 @@
 namespace isotone::cpu {
 namespace {
 
-constexpr int kCacheLine = 64;
-
 template <class Weights>
 struct Shape {
   using Input = typename Weights::Rule::Input;
@@ -98,10 +96,10 @@ void multiply_streamed(const Product& job) {
   job.tokens == 1 ? multiply_streams<Weights, true>(job) : multiply_streams<Weights, false>(job);
 }
 
-// One stretch of kTileVectors vectors of rows, unpacked, and the tokens that it meets.
+// One stretch of some vectors of rows, unpacked, and the tokens that it meets.
 template <class Rule>
 struct Tile {
-  const typename Rule::Piece* pieces;  // [count, kTileVectors]
+  const typename Rule::Piece* pieces;  // [count, Rule::kTile.vectors]
   int count;
   bool starts_sums;
   const typename Rule::Input* inputs;
@@ -109,29 +107,28 @@ struct Tile {
   int sums_stride;
 };
 
-template <class Rule, int kTokens>
+template <class Rule, int kVectors, int kTokens>
 ISOTONE_INLINE void multiply_tokens(const Tile<Rule>& tile, int token) {
   using Input = typename Rule::Input;
-  float* at = tile.sums + token * tile.sums_stride;
-  Floats sums[kTokens][kTileVectors];
+  float* const first_sum = tile.sums + token * tile.sums_stride;
+  const auto sum_at = [&](int i) {
+    return first_sum + i / kVectors * tile.sums_stride + i % kVectors * kLanes;
+  };
+  Floats sums[kTokens][kVectors];
   ISOTONE_UNROLL
-  for (int i = 0; i < kTokens * kTileVectors; ++i) {
-    const float* sum = at + i / kTileVectors * tile.sums_stride + i % kTileVectors * kLanes;
-    sums[i / kTileVectors][i % kTileVectors] = tile.starts_sums ? Floats{} : load<Floats>(sum);
-    __builtin_prefetch(sum + kTokens * tile.sums_stride);
+  for (int i = 0; i < kTokens * kVectors; ++i) {
+    sums[i / kVectors][i % kVectors] = tile.starts_sums ? Floats{} : load<Floats>(sum_at(i));
+    if (i % kVectors * kLanes % kPanelRows == 0) __builtin_prefetch(sum_at(i + kTokens * kVectors));
   }
   const Input* inputs = tile.inputs + token * Input::kPerStretch;
   const auto* next = reinterpret_cast<const std::byte*>(inputs + kTokens * Input::kPerStretch);
   for (int piece = 0; piece < tile.count; ++piece, next += kTokens * sizeof(Input)) {
     ISOTONE_UNROLL
     for (size_t line = 0; line < kTokens * sizeof(Input); line += kCacheLine) __builtin_prefetch(next + line);
-    Rule::apply(sums, tile.pieces + piece * kTileVectors, inputs + piece);
+    Rule::apply(sums, tile.pieces + piece * Rule::kTile.vectors, inputs + piece);
   }
   ISOTONE_UNROLL
-  for (int i = 0; i < kTokens * kTileVectors; ++i) {
-    store(at + i / kTileVectors * tile.sums_stride + i % kTileVectors * kLanes,
-          sums[i / kTileVectors][i % kTileVectors]);
-  }
+  for (int i = 0; i < kTokens * kVectors; ++i) store(sum_at(i), sums[i / kVectors][i % kVectors]);
 }
 
 // The packed weights of the next tile, fetched a few lines at a time while this one is in use.
@@ -141,26 +138,24 @@ struct Upcoming {
   int bytes;  // in each panel
 };
 
-constexpr int kTileRows = kTileVectors * kLanes;
-
-template <class Rule>
+template <class Rule, int kVectors>
 __attribute__((noinline)) void multiply_tile(const Tile<Rule> tile, int tokens, const Upcoming upcoming) {
-  constexpr int kTokens = Rule::kTileTokens;
-  const int share = (upcoming.bytes / (tokens / kTokens + 1) / kCacheLine + 1) * kCacheLine;
+  constexpr int kTokens = Rule::kTile.tokens;
+  const int share = (upcoming.bytes / greater(1, tokens / kTokens) / kCacheLine + 1) * kCacheLine;
   int token = 0;
   for (int fetched = 0; token + kTokens <= tokens; token += kTokens) {
     for (const int end = lesser(fetched + share, upcoming.bytes); fetched < end; fetched += kCacheLine) {
       ISOTONE_UNROLL
-      for (int row = 0; row < kTileRows; row += kPanelRows) {
+      for (int row = 0; row < kVectors * kLanes; row += kPanelRows) {
         __builtin_prefetch(upcoming.start + row / kPanelRows * upcoming.panel_bytes + fetched, 0, 2);
       }
     }
-    multiply_tokens<Rule, kTokens>(tile, token);
+    multiply_tokens<Rule, kVectors, kTokens>(tile, token);
   }
-  if constexpr (kTokens > 4) {
-    for (; token + 4 <= tokens; token += 4) multiply_tokens<Rule, 4>(tile, token);
+  if constexpr (kTokens > 2) {
+    for (; token + 2 <= tokens; token += 2) multiply_tokens<Rule, kVectors, 2>(tile, token);
   }
-  for (; token < tokens; ++token) multiply_tokens<Rule, 1>(tile, token);
+  for (; token < tokens; ++token) multiply_tokens<Rule, kVectors, 1>(tile, token);
 }
 
 // Unpacks a tile once, into the first-level cache, and runs every token past it.
@@ -171,7 +166,11 @@ void multiply_tiled(const Product& job) {
   constexpr int kPieces = Shape<Weights>::kPieces;
   constexpr int kBlockBytes = Shape<Weights>::kBlockBytes;
   constexpr int kStretchBlocks = Input::kPerStretch / kPieces;
-  // Up to eight pieces a block are unrolled, which makes their shifts constants.
+  constexpr int kVectors = Rule::kTile.vectors;
+  constexpr int kRows = kVectors * kLanes;
+  // A job's rows are whole chunks, so a taller tile can be left with one chunk.
+  constexpr int kLastVectors = kRows > kChunk ? kChunk / kLanes : kVectors;
+  // Unrolling a block's pieces makes their shifts constants.
   constexpr int kUnrolled = kPieces <= 8 ? kPieces : 1;
   const int64_t panel_bytes = int64_t{job.blocks} * kBlockBytes;
   const int rows = job.panels * kPanelRows;
@@ -179,12 +178,11 @@ void multiply_tiled(const Product& job) {
     return job.weights + row / kPanelRows * panel_bytes + block * kBlockBytes;
   };
 
-  typename Rule::Piece pieces[Input::kPerStretch][kTileVectors];
+  typename Rule::Piece pieces[Input::kPerStretch][kVectors];
   for (int first = 0; first < job.blocks; first += kStretchBlocks) {
     const int count = lesser(kStretchBlocks, job.blocks - first) * kPieces;
-    for (int top = 0; top < rows; top += kTileRows) {
-      for (int v = 0; v < kTileVectors; ++v) {
-        const int row = top + v * kLanes;
+    for (int top = 0; top < rows; top += kRows) {
+      for (int v = 0, row = top; row < lesser(rows, top + kRows); ++v, row += kLanes) {
         for (int piece = 0; piece < count; piece += kUnrolled) {
           const Block<Weights::kType> block{locate(row, first + piece / kPieces), row % kPanelRows};
           ISOTONE_UNROLL
@@ -193,11 +191,18 @@ void multiply_tiled(const Product& job) {
           }
         }
       }
-      const std::byte* next =
-          top + kTileRows < rows ? locate(top + kTileRows, first) : locate(0, first + kStretchBlocks);
-      multiply_tile<Rule>({&pieces[0][0], count, first == 0, first_input<Input>(job, first * kPieces),
-                           job.sums + top, job.sums_stride},
-                          job.tokens, {next, panel_bytes, kStretchBlocks * kBlockBytes});
+      const Tile<Rule> tile{.pieces = &pieces[0][0],
+                            .count = count,
+                            .starts_sums = first == 0,
+                            .inputs = first_input<Input>(job, first * kPieces),
+                            .sums = job.sums + top,
+                            .sums_stride = job.sums_stride};
+      const Upcoming upcoming{
+          .start = top + kRows < rows ? locate(top + kRows, first) : locate(0, first + kStretchBlocks),
+          .panel_bytes = panel_bytes,
+          .bytes = kStretchBlocks * kBlockBytes};
+      (top + kRows <= rows ? multiply_tile<Rule, kVectors>
+                           : multiply_tile<Rule, kLastVectors>)(tile, job.tokens, upcoming);
     }
   }
 }

@@ -60,7 +60,7 @@ struct Int8Input {
 template <int kGroups, bool kMinima, int kOffset, int kMaxCode>
 struct IntegerRule {
   using Input = Int8Input<kGroups, kMinima, kOffset>;
-  static constexpr int kTileTokens = kIntegerTileTokens;
+  static constexpr TileShape kTile = kIntegerTile;
 
   struct Piece {
     Words codes[8];
@@ -142,7 +142,7 @@ struct FloatStep {
     uint32_t words[8];
 
     static constexpr int kValues = 8;
-    static constexpr int kPerStretch = 32;
+    static constexpr int kPerStretch = 16;
 
     ISOTONE_INLINE void set(const float* values) { std::memcpy(words, values, sizeof(words)); }
   };
@@ -156,7 +156,7 @@ struct FloatStep {
 template <class Step>
 struct WordRule {
   using Input = typename Step::Input;
-  static constexpr int kTileTokens = kFloatTileTokens;
+  static constexpr TileShape kTile = kFloatTile;
 
   struct Piece {
     Words words[8];

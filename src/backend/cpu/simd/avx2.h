@@ -14,9 +14,8 @@ constexpr int kLanes = 8;
 namespace isotone::cpu {
 namespace {
 
-constexpr int kTileVectors = 2;
-constexpr int kIntegerTileTokens = 4;
-constexpr int kFloatTileTokens = 6;
+constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 3};
+constexpr TileShape kFloatTile{.vectors = 2, .tokens = 6};
 constexpr int kAttentionVectors = 2;
 constexpr bool kUnsignedBytes = false;
 

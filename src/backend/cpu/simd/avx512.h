@@ -14,9 +14,8 @@ constexpr int kLanes = 16;
 namespace isotone::cpu {
 namespace {
 
-constexpr int kTileVectors = 2;
-constexpr int kIntegerTileTokens = 6;
-constexpr int kFloatTileTokens = 12;
+constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 6};
+constexpr TileShape kFloatTile{.vectors = 4, .tokens = 6};
 constexpr int kAttentionVectors = 4;
 constexpr bool kUnsignedBytes = true;
 

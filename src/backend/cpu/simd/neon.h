@@ -14,9 +14,8 @@ constexpr int kLanes = 4;
 namespace isotone::cpu {
 namespace {
 
-constexpr int kTileVectors = 4;
-constexpr int kIntegerTileTokens = 3;
-constexpr int kFloatTileTokens = 6;
+constexpr TileShape kIntegerTile{.vectors = 4, .tokens = 3};
+constexpr TileShape kFloatTile{.vectors = 4, .tokens = 6};
 constexpr int kAttentionVectors = 4;
 constexpr bool kUnsignedBytes = false;
 

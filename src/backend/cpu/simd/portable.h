@@ -20,9 +20,8 @@ namespace isotone::cpu {
 namespace {
 
 // The outputs that the innermost loops keep in registers: vectors of rows or keys, by tokens.
-constexpr int kTileVectors = 2;
-constexpr int kIntegerTileTokens = 2;
-constexpr int kFloatTileTokens = 2;
+constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 2};
+constexpr TileShape kFloatTile{.vectors = 2, .tokens = 2};
 constexpr int kAttentionVectors = 2;
 
 // Whether dot products take 8-bit weights as unsigned, with 128 added.

@@ -21,6 +21,11 @@ using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
 
+struct TileShape {
+  int vectors;
+  int tokens;
+};
+
 template <class To, class From>
 ISOTONE_INLINE To as(From from) {
   return __builtin_bit_cast(To, from);
