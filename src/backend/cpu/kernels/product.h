@@ -11,6 +11,7 @@ struct Shape {
   using Input = typename Weights::Rule::Input;
   static constexpr int kPieces = panel_layout(Weights::kType).block_values / Input::kValues;  // in a block
   static constexpr int kBlockBytes = panel_block_bytes(Weights::kType);
+  static_assert(Input::kPerStretch % kPieces == 0, "a stretch is whole blocks");
 };
 
 // Where piece `piece` of row `row` lies among an operand's inputs.

@@ -142,7 +142,7 @@ struct FloatStep {
     uint32_t words[8];
 
     static constexpr int kValues = 8;
-    static constexpr int kPerStretch = 16;
+    static constexpr int kPerStretch = 32;
 
     ISOTONE_INLINE void set(const float* values) { std::memcpy(words, values, sizeof(words)); }
   };
