@@ -1,0 +1,1 @@
+isotone_test(base isotone_system)

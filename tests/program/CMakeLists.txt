@@ -1,0 +1,1 @@
+isotone_test(program isotone_program)
