@@ -25,6 +25,14 @@ Work attention_work(const Program& program, const Attention& op, const Step& ste
 
 }  // namespace
 
+void Executor::copy_window_block(int32_t /*from*/, int32_t /*to*/) {
+  fail("the {} kernels keep no window pool", kernel_set());
+}
+
+void Executor::copy_state(int32_t /*from*/, int32_t /*to*/) {
+  fail("the {} kernels keep no recurrent state", kernel_set());
+}
+
 Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type) {
   if (const auto* attention = std::get_if<Attention>(&action)) {
     return attention_work(program, *attention, step, kv_type);

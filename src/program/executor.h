@@ -18,6 +18,9 @@ struct ExecutorOptions {
   DType kv_type = DType::f16;  // f16 or f32
   bool f32_activations = false;
   std::string kernel_set;  // empty for the fastest that the device has
+  // With any, the cache layers that have a window keep their blocks in a pool of their own, this large.
+  int window_blocks = 0;
+  int state_slots = 1;  // of recurrent state
 };
 
 // One kernel of the compiled program, which may stand for several operations.
@@ -46,8 +49,14 @@ class Executor {
   // `--kv f32`, when a key or value is too large for an f16 cache; the executor stays usable.
   virtual void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) = 0;
 
-  // Copies one cache block, in every layer.
+  // Copies one cache block, in every layer outside the window pool.
   virtual void copy_block(int32_t from, int32_t to) = 0;
+  // The same within the window pool, and for a slot of recurrent state. A backend without them throws.
+  virtual void copy_window_block(int32_t from, int32_t to);
+  virtual void copy_state(int32_t from, int32_t to);
+
+  // For each Experts operation in turn, how many rows have chosen each expert so far.
+  virtual std::vector<std::vector<int64_t>> expert_counts() const { return {}; }
 
   virtual std::string kernel_set() const = 0;
   virtual std::vector<KernelInfo> kernels() const = 0;

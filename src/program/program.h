@@ -50,6 +50,12 @@ struct Rotary {
 struct CacheLayer {
   int kv_heads = 0;
   int head_dim = 0;
+  int window = 0;  // if above zero, no attention reads further back, so old blocks can be given up
+};
+
+// What a recurrent operation carries from one step of a sequence to the next.
+struct StateLayer {
+  int64_t floats = 0;
 };
 
 struct Program {
@@ -57,8 +63,9 @@ struct Program {
   std::vector<Value> values;
   std::vector<Rotary> rotaries;
   std::vector<CacheLayer> cache_layers;
+  std::vector<StateLayer> state_layers;
   std::vector<Operation> operations;
-  ValueId result = kNone;  // the logits; has Rows::outputs
+  ValueId result = kNone;  // the logits, or an embedder's hidden states; has Rows::outputs
 
   WeightId add_weight(std::string name, Role role, Matrix matrix);
   // Appends an operation whose `output` is unset, and returns its new value, named `id` (kNone for

@@ -20,6 +20,10 @@ struct StepSequence {
   int first_position = 0;
   // Position p lies in cache block blocks[p / kBlockPositions]. It covers the step's rows too.
   std::span<const int32_t> blocks;
+  // The same for the layers in the window pool. Entries behind the widest window are never read.
+  std::span<const int32_t> window_blocks;
+  // The slot of the recurrent state, which the step updates in place. At position 0 it starts afresh.
+  int32_t state = 0;
 };
 
 // The caller has checked every token, position and block against the program and the cache.
@@ -27,6 +31,7 @@ struct Step {
   std::span<const int32_t> tokens;          // one a row
   std::span<const StepSequence> sequences;  // in row order, covering every row
   std::span<const int32_t> output_rows;     // ascending, and may be empty
+  std::span<const int32_t> segments;        // which text of a pair each row belongs to; empty for all 0
 };
 
 }  // namespace isotone
