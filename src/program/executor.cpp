@@ -38,16 +38,27 @@ Work count_work(const Program& program, const Action& action, const Step& step, 
     return attention_work(program, *attention, step, kv_type);
   }
   Work work;
+  if (std::holds_alternative<StoreKv>(action)) return work;
+  const bool every_token = program.values[output_of(action)].rows == Rows::tokens;
+  const auto rows = static_cast<int64_t>(every_token ? step.tokens.size() : step.output_rows.size());
   for (const WeightId weight : weights_of(action)) {
     const Matrix& matrix = program.weights[weight].matrix;
-    const bool every_token = program.values[output_of(action)].rows == Rows::tokens;
-    const auto rows = static_cast<int64_t>(every_token ? step.tokens.size() : step.output_rows.size());
     if (std::holds_alternative<Embed>(action)) {
       work.bytes += rows * matrix.row_bytes();
     } else if (rows > 0) {
       work.bytes += matrix.bytes();
       work.operations += 2 * rows * matrix.rows() * matrix.columns();
     }
+  }
+  if (const auto* experts = std::get_if<Experts>(&action)) {
+    // As if the rows chose different experts while there are any left.
+    const int64_t count = std::ssize(experts->experts);
+    work.bytes = work.bytes / count * std::min(count, rows * experts->routing.active);
+    work.operations = work.operations / count * experts->routing.active;
+  } else if (const auto* delta_net = std::get_if<DeltaNet>(&action)) {
+    const int64_t state = program.state_layers[delta_net->state_layer].floats;
+    work.bytes += std::ssize(step.sequences) * byte_size(DType::f32, state);
+    work.operations += 7 * rows * state;
   }
   return work;
 }

@@ -29,13 +29,17 @@ bool fuse_residual(std::vector<Operation>& done, const Operation& operation,
 }
 
 bool fuse_gate(std::vector<Operation>& done, const Operation& operation, const std::vector<int>& readers,
-               const std::vector<Weight>& weights) {
+               const Program& program) {
+  const std::vector<Weight>& weights = program.weights;
   const auto* activate = std::get_if<Activate>(&operation.action);
   if (activate == nullptr) return false;
   const Matmul* gate = sole_producer(done, 2, activate->input, readers);
   const Matmul* up = sole_producer(done, 1, activate->factor, readers);
   if (gate == nullptr || up == nullptr || gate->input != up->input || gate->bias != kNone ||
-      up->bias != kNone || weights[gate->weight].matrix.type() != weights[up->weight].matrix.type()) {
+      up->bias != kNone || weights[gate->weight].matrix.type() != weights[up->weight].matrix.type() ||
+      program.values[gate->output].width != program.values[up->output].width ||
+      done.back().f32_activations != done[done.size() - 2].f32_activations ||
+      done.back().kernel_set != done[done.size() - 2].kernel_set) {
     return false;
   }
   Operation fused{.id = done[done.size() - 2].id + "+" + done.back().id + "+" + operation.id,
@@ -43,7 +47,9 @@ bool fuse_gate(std::vector<Operation>& done, const Operation& operation, const s
                                         .input = gate->input,
                                         .gate = gate->weight,
                                         .up = up->weight,
-                                        .output = activate->output}};
+                                        .output = activate->output},
+                  .f32_activations = done.back().f32_activations,
+                  .kernel_set = done.back().kernel_set};
   done.pop_back();
   done.back() = std::move(fused);
   return true;
@@ -55,7 +61,7 @@ Program fuse(Program program) {
   const std::vector<int> readers = count_readers(program);
   std::vector<Operation> done;
   for (Operation& operation : program.operations) {
-    if (!fuse_residual(done, operation, readers) && !fuse_gate(done, operation, readers, program.weights)) {
+    if (!fuse_residual(done, operation, readers) && !fuse_gate(done, operation, readers, program)) {
       done.push_back(std::move(operation));
     }
   }

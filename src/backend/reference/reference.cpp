@@ -4,49 +4,34 @@
 #include <chrono>
 #include <cmath>
 #include <map>
-#include <numbers>
 #include <utility>
 
+#include "backend/reference/arithmetic.h"
 #include "base/thread_pool.h"
+#include "program/routing.h"
+#include "tensor/codec.h"
 #include "tensor/half.h"
 
 namespace isotone {
 namespace {
 
-using Row = std::vector<float>;
-
-double dot(const float* a, const float* b, int64_t length) {
-  double sum = 0;
-  for (int64_t i = 0; i < length; ++i) sum += static_cast<double>(a[i]) * b[i];
-  return sum;
-}
-
-float activate(Activation activation, double x) {
-  switch (activation) {
-    case Activation::silu:
-      return static_cast<float>(x / (1 + std::exp(-x)));
-    case Activation::gelu_tanh:
-      return static_cast<float>(
-          x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))));
-    case Activation::gelu_erf:
-      return static_cast<float>(x / 2 * (1 + std::erf(x / std::numbers::sqrt2)));
-    case Activation::relu:
-      break;
-  }
-  return static_cast<float>(std::max(x, 0.0));
-}
+using reference::activate;
+using reference::dot;
+using reference::Row;
 
 class ReferenceExecutor final : public Executor {
  public:
   ReferenceExecutor(Program program, const ExecutorOptions& options)
-      : program_(std::move(program)), kv_type_(options.kv_type), pool_(options.threads) {}
+      : program_(std::move(program)),
+        kv_type_(options.kv_type),
+        has_window_pool_(options.window_blocks > 0),
+        pool_(options.threads) {}
 
   void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
     step_ = step;
     places_.clear();
     for (const StepSequence& sequence : step.sequences) {
-      for (int i = 0; i < sequence.rows; ++i)
-        places_.push_back({sequence.first_position + i, sequence.blocks});
+      for (int i = 0; i < sequence.rows; ++i) places_.push_back({sequence.first_position + i, &sequence});
     }
     values_.assign(program_.values.size(), {});
     const auto began = std::chrono::steady_clock::now();
@@ -66,6 +51,14 @@ class ReferenceExecutor final : public Executor {
   }
 
   void copy_block(int32_t from, int32_t to) override { blocks_[to] = blocks_[from]; }
+  void copy_window_block(int32_t from, int32_t to) override { window_blocks_[to] = window_blocks_[from]; }
+  void copy_state(int32_t from, int32_t to) override { states_[to] = states_[from]; }
+
+  std::vector<std::vector<int64_t>> expert_counts() const override {
+    std::vector<std::vector<int64_t>> counts;
+    for (const auto& [output, layer_counts] : expert_counts_) counts.push_back(layer_counts);
+    return counts;
+  }
 
   std::string kernel_set() const override { return "reference"; }
 
@@ -80,7 +73,7 @@ class ReferenceExecutor final : public Executor {
  private:
   struct Place {
     int position;
-    std::span<const int32_t> blocks;
+    const StepSequence* sequence;
   };
   struct CacheEntry {
     Row keys;
@@ -90,9 +83,25 @@ class ReferenceExecutor final : public Executor {
   const Matrix& matrix(WeightId weight) const { return program_.weights[weight].matrix; }
 
   CacheEntry& cached(int layer, const Place& place, int position) {
-    std::vector<CacheEntry>& block = blocks_[place.blocks[position / kBlockPositions]];
+    const int index = position / kBlockPositions;
+    std::vector<CacheEntry>& block = has_window_pool_ && program_.cache_layers[layer].window > 0
+                                         ? window_blocks_[place.sequence->window_blocks[index]]
+                                         : blocks_[place.sequence->blocks[index]];
     block.resize(program_.cache_layers.size() * kBlockPositions);
     return block[layer * kBlockPositions + position % kBlockPositions];
+  }
+
+  // A row's recurrent state, before its token.
+  Row& state(int layer, const Place& place) {
+    std::vector<Row>& slot = states_[place.sequence->state];
+    slot.resize(program_.state_layers.size());
+    if (place.position == 0) slot[layer].assign(program_.state_layers[layer].floats, 0);
+    return slot[layer];
+  }
+
+  // Empty for kNone.
+  Row floats(WeightId weight) const {
+    return weight == kNone ? Row() : matrix(weight).read_floats(0, matrix(weight).rows());
   }
 
   // Calls body(element of `output`, row, column) on a copy of `input`.
@@ -105,8 +114,7 @@ class ReferenceExecutor final : public Executor {
     values_[output] = std::move(rows);
   }
 
-  std::vector<Row> multiply(ValueId input, const Matrix& weight) {
-    const std::vector<Row>& rows = values_[input];
+  std::vector<Row> multiply(const std::vector<Row>& rows, const Matrix& weight) {
     std::vector<Row> products(rows.size(), Row(weight.rows()));
     if (rows.empty()) return products;
     constexpr int64_t kBand = 16;
@@ -133,7 +141,10 @@ class ReferenceExecutor final : public Executor {
 
   void apply(const Embed& op) {
     for (size_t row = 0; row < places_.size(); ++row) {
-      const int index = op.index == Embed::Index::token ? step_.tokens[row] : places_[row].position;
+      const int segment = step_.segments.empty() ? 0 : step_.segments[row];
+      const int index = op.index == Embed::Index::token      ? step_.tokens[row]
+                        : op.index == Embed::Index::position ? places_[row].position
+                                                             : segment;
       values_[op.output].push_back(matrix(op.table).read_floats(index, 1));
     }
   }
@@ -160,20 +171,45 @@ class ReferenceExecutor final : public Executor {
   }
 
   void apply(const Matmul& op) {
-    values_[op.output] = multiply(op.input, matrix(op.weight));
+    values_[op.output] = multiply(values_[op.input], matrix(op.weight));
     add_bias(op.bias, op.output);
     if (op.residual != kNone) apply(Add{.left = op.output, .right = op.residual, .output = op.output});
   }
 
   void apply(const Activate& op) {
-    for_each_element(op.input, op.output, [&](float& x, size_t row, size_t column) {
-      x = activate(op.activation, x) * (op.factor == kNone ? 1 : values_[op.factor][row][column]);
+    for_each_element(
+        op.factor == kNone ? op.input : op.factor, op.output, [&](float& x, size_t row, size_t column) {
+          const Row& input = values_[op.input][row];
+          x = activate(op.activation, input[column % input.size()]) * (op.factor == kNone ? 1 : x);
+        });
+  }
+
+  void apply(const Scale& op) {
+    for_each_element(op.input, op.output, [&](float& x, size_t, size_t) {
+      x = static_cast<float>(reference::soft_capped(x * op.factor, op.soft_cap));
     });
   }
 
+  void apply(const Cast& op) {
+    for_each_element(op.input, op.output, [&](float& x, size_t, size_t) {
+      std::byte bytes[sizeof(float)];
+      encode(op.type, {&x, 1}, bytes);
+      decode(op.type, bytes, {&x, 1});
+    });
+  }
+
+  void apply(const Slice& op) {
+    for (const Row& row : values_[op.input]) {
+      Row& kept = values_[op.output].emplace_back();
+      for (size_t at = op.first; at < row.size(); at += op.period == 0 ? row.size() : op.period) {
+        kept.insert(kept.end(), &row[at], &row[at] + op.width);
+      }
+    }
+  }
+
   void apply(const GatedMatmul& op) {
-    const std::vector<Row> up = multiply(op.input, matrix(op.up));
-    values_[op.output] = multiply(op.input, matrix(op.gate));
+    const std::vector<Row> up = multiply(values_[op.input], matrix(op.up));
+    values_[op.output] = multiply(values_[op.input], matrix(op.gate));
     for_each_element(op.output, op.output, [&](float& x, size_t row, size_t column) {
       x = activate(op.activation, x) * up[row][column];
     });
@@ -222,38 +258,82 @@ class ReferenceExecutor final : public Executor {
   }
 
   void apply(const Attention& op) {
-    const auto [kv_heads, head_dim] = program_.cache_layers[op.cache_layer];
-    const int heads = program_.values[op.output].width / head_dim;
+    const CacheLayer& layer = program_.cache_layers[op.cache_layer];
+    const int heads = program_.values[op.output].width / layer.head_dim;
+    const Row sinks = floats(op.sinks);
     values_[op.output] = values_[op.queries];
     for (size_t row = 0; row < places_.size(); ++row) {
-      const int end = places_[row].position + 1;
-      std::vector<const CacheEntry*> seen;
-      for (int position = op.window > 0 ? std::max(0, end - op.window) : 0; position < end; ++position) {
-        seen.push_back(&cached(op.cache_layer, places_[row], position));
-      }
+      const Place& place = places_[row];
+      const int end = op.causal ? place.position + 1 : place.sequence->first_position + place.sequence->rows;
       for (int head = 0; head < heads; ++head) {
-        const int offset = head / (heads / kv_heads) * head_dim;
-        attend(seen, offset, op.scale,
-               std::span(values_[op.output][row]).subspan(size_t{1} * head * head_dim, head_dim));
+        const int offset = head / (heads / layer.kv_heads) * layer.head_dim;
+        std::vector<const float*> keys;
+        std::vector<const float*> values;
+        for (int position = 0; position < end; ++position) {
+          if (op.window > 0 && std::abs(position - place.position) >= op.window) continue;
+          const CacheEntry& entry = cached(op.cache_layer, place, position);
+          keys.push_back(&entry.keys.at(offset));
+          values.push_back(&entry.values.at(offset));
+        }
+        reference::attend(op, keys, values, sinks.empty() ? nullptr : &sinks[head],
+                          std::span(&values_[op.output][row][head * layer.head_dim], layer.head_dim));
       }
     }
   }
 
-  // Replaces one head's query by its output. The head's keys and values start at `offset`.
-  static void attend(const std::vector<const CacheEntry*>& seen, int offset, double scale,
-                     std::span<float> head) {
-    std::vector<double> scores(seen.size());
-    for (size_t i = 0; i < seen.size(); ++i)
-      scores[i] = scale * dot(head.data(), &seen[i]->keys.at(offset), std::ssize(head));
-    const double highest = *std::max_element(scores.begin(), scores.end());
-    double total = 0;
-    std::vector<double> sums(head.size());
-    for (size_t i = 0; i < seen.size(); ++i) {
-      const double weight = std::exp(scores[i] - highest);
-      total += weight;
-      for (size_t j = 0; j < head.size(); ++j) sums[j] += weight * seen[i]->values[offset + j];
+  void apply(const Convolve& op) {
+    const Row taps = floats(op.taps);
+    for (size_t row = 0; row < places_.size(); ++row) {
+      values_[op.output].push_back(
+          reference::convolve(taps, values_[op.input][row], state(op.state_layer, places_[row])));
     }
-    for (size_t j = 0; j < head.size(); ++j) head[j] = static_cast<float>(sums[j] / total);
+    add_bias(op.bias, op.output);
+    apply(Activate{.activation = op.activation, .input = op.output, .output = op.output});
+  }
+
+  void apply(const DeltaNet& op) {
+    const Row rates = floats(op.decay_rates);
+    const Row biases = floats(op.decay_bias);
+    for (size_t row = 0; row < places_.size(); ++row) {
+      Row decays = values_[op.decay_input][row];
+      for (int head = 0; head < op.value_heads; ++head) {
+        const double x = decays[head] + biases[head];
+        decays[head] = static_cast<float>(
+            std::exp(rates[head] * (std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))))));
+      }
+      values_[op.output].push_back(reference::delta_step(op, values_[op.input][row], decays,
+                                                         values_[op.write_input][row],
+                                                         state(op.state_layer, places_[row])));
+    }
+  }
+
+  Row project(const Row& input, WeightId weight, WeightId bias) {
+    Row output = multiply({input}, matrix(weight))[0];
+    const Row terms = floats(bias);
+    for (size_t i = 0; i < terms.size(); ++i) output[i] += terms[i];
+    return output;
+  }
+
+  void apply(const Experts& op) {
+    const Row bias = floats(op.routing.selection_bias);
+    const Row scales = floats(op.routing.expert_scales);
+    Row scratch(2 * op.experts.size());
+    std::vector<ExpertChoice> choices(op.routing.active);
+    expert_counts_[op.output].resize(op.experts.size());
+    for (size_t row = 0; row < values_[op.input].size(); ++row) {
+      route(op.routing, values_[op.router_logits][row], bias.empty() ? nullptr : bias.data(),
+            scales.empty() ? nullptr : scales.data(), scratch.data(), choices.data());
+      Row& sum = values_[op.output].emplace_back(program_.values[op.output].width);
+      for (const ExpertChoice& choice : choices) {
+        const Expert& expert = op.experts[choice.expert];
+        ++expert_counts_[op.output][choice.expert];
+        Row hidden = project(values_[op.input][row], expert.gate, expert.gate_bias);
+        const Row up = project(values_[op.input][row], expert.up, expert.up_bias);
+        for (size_t i = 0; i < hidden.size(); ++i) hidden[i] = reference::gate(op, hidden[i], up[i]);
+        const Row output = project(hidden, expert.down, expert.down_bias);
+        for (size_t i = 0; i < sum.size(); ++i) sum[i] += choice.weight * output[i];
+      }
+    }
   }
 
   void apply(const SelectOutputs& op) {
@@ -262,8 +342,12 @@ class ReferenceExecutor final : public Executor {
 
   Program program_;
   DType kv_type_;
+  bool has_window_pool_;
   ThreadPool pool_;
   std::map<int32_t, std::vector<CacheEntry>> blocks_;  // each [layer, position in the block]
+  std::map<int32_t, std::vector<CacheEntry>> window_blocks_;
+  std::map<int32_t, std::vector<Row>> states_;             // each by state layer
+  std::map<ValueId, std::vector<int64_t>> expert_counts_;  // by the operation's output
   Step step_;
   std::vector<Place> places_;             // by row
   std::vector<std::vector<Row>> values_;  // by ValueId
