@@ -1,6 +1,7 @@
 #include "model/vocabulary_tables.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace isotone {
 namespace {
@@ -8,15 +9,21 @@ namespace {
 constexpr Part kEmbedding{"embedding"};
 constexpr Part kHead{"head"};
 
-// Compares a sample of rows, since reading both tables would take longer than the rest of loading.
-bool look_alike(const Matrix& a, const Matrix& b) {
-  constexpr int64_t kSamples = 16;
+// Every row counts: training may have changed only those of a few new tokens.
+bool are_equal(const Matrix& a, const Matrix& b) {
+  constexpr int64_t kBandBytes = 1 << 20;
   if (a.rows() != b.rows()) return false;
-  for (int64_t sample = 0; sample <= kSamples; ++sample) {
-    const int64_t row = (a.rows() - 1) * sample / kSamples;
-    const bool same = a.read_floats(row, 1) == b.read_floats(row, 1);
-    a.release(row, 1);
-    b.release(row, 1);
+  const int64_t band = std::max<int64_t>(kBandBytes / a.row_bytes(), 1);
+  std::vector<std::byte> a_scratch;
+  std::vector<std::byte> b_scratch;
+  for (int64_t first = 0; first < a.rows(); first += band) {
+    const int64_t rows = std::min(band, a.rows() - first);
+    const bool same = a.type() == b.type()
+                          ? std::memcmp(a.read(first, rows, a_scratch).data(),
+                                        b.read(first, rows, b_scratch).data(), rows * a.row_bytes()) == 0
+                          : a.read_floats(first, rows) == b.read_floats(first, rows);
+    a.release(first, rows);
+    b.release(first, rows);
     if (!same) return false;
   }
   return true;
@@ -40,7 +47,7 @@ VocabularyTables find_vocabulary_tables(const ModelSpec& spec, TensorFinder& ten
   tensors.matrix(embedding.matrix.rows() == rows ? kEmbedding : kHead, spec.vocabulary.value_or(rows),
                  spec.width);
   // As in Transformers, a head that was saved and differs is used even if the settings tie it.
-  if (tied && look_alike(embedding.matrix, head.matrix)) return {.embedding = embedding};
+  if (tied && are_equal(embedding.matrix, head.matrix)) return {.embedding = embedding};
   embedding.matrix = embedding.matrix.slice_rows(0, rows);
   head.matrix = head.matrix.slice_rows(0, rows);
   return {.embedding = embedding, .head = head};

@@ -152,6 +152,19 @@ TEST(Head, IsTheEmbeddingUnlessADifferentOneWasSaved) {
   EXPECT_TRUE(head_is_tied(load_model(checkpoint, {})));
 }
 
+TEST(Head, ThatDiffersInOneValueIsUsed) {
+  Checkpoint checkpoint = read_checkpoint(fixture_path("llama"));
+  std::vector<float> values = checkpoint.tensors["model.embed_tokens.weight"].matrix->read_floats(0, 288);
+  const auto is_tied_as = [&](DType type) {
+    checkpoint.tensors["lm_head.weight"] = {.shape = {288, 64},
+                                            .matrix = Matrix::from_floats(288, 64, values).converted(type)};
+    return head_is_tied(load_model(checkpoint, {}));
+  };
+  EXPECT_TRUE(is_tied_as(DType::f32) && is_tied_as(DType::bf16));
+  values[286 * 64 + 63] += 1;
+  EXPECT_FALSE(is_tied_as(DType::f32) || is_tied_as(DType::bf16));
+}
+
 TEST(Head, AndEmbeddingMayEachBePadded) {
   for (const char* padded : {"lm_head.weight", "model.embed_tokens.weight"}) {
     Checkpoint checkpoint = read_checkpoint(fixture_path("mistral"));
