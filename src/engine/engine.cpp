@@ -67,8 +67,9 @@ std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first) {
 void Engine::check_tokens(std::span<const int32_t> ids, int room_for_reply) const {
   if (ids.empty()) fail_usage("the prompt has no tokens");
   if (std::cmp_greater(ids.size() + room_for_reply, runtime_.info.context)) {
-    fail("the prompt has {} tokens but the context holds {}{}; shorten it or raise --context", ids.size(),
-         runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "");
+    fail("the prompt has {} tokens but the context holds {}{}; shorten it{}", ids.size(),
+         runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "",
+         runtime_.context_can_grow ? " or raise --context" : "");
   }
   for (const int32_t id : ids) {
     if (id < 0 || id >= runtime_.token_limit) {

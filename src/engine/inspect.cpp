@@ -42,6 +42,7 @@ Description inspect(const std::string& name, const LoadOptions& load) {
   LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
   const LoadedText text = load_text(*checkpoint, {.add_space_prefix = settings.add_space_prefix});
   add_model_defaults(config, text, warn);
+  if (text.tokenizer_failed) warn(text.why_no_tokenizer);
 
   Description description{.summary = model.summary, .settings = list_settings(config, model, text)};
   description.summary.insert(description.summary.begin(), {"family", model.family});

@@ -32,10 +32,9 @@ void check_quantize(Config& config) {
   config.set("engine.quantize", wanted, source);
 }
 
-// A mistyped path should not become a download.
-bool names_a_file(const std::string& name) {
-  std::error_code unreadable;
-  return std::filesystem::exists(name, unreadable) || name.ends_with(".gguf") || !is_hub_name(name);
+// A mistyped models/name.gguf should not become a download, as owner/name:file.gguf does.
+bool can_download(const std::string& name) {
+  return is_hub_name(name) && (!name.ends_with(".gguf") || name.find(':') != std::string::npos);
 }
 
 }  // namespace
@@ -65,8 +64,16 @@ void add_model_defaults(Config& config, const LoadedText& text, const Warn& warn
 }
 
 std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const LoadOptions& options) {
-  if (names_a_file(name)) return open_model(name);
-  return open_model(fetch_from_hub(name, {.on_progress = options.on_download, .weights = options.weights}));
+  std::error_code absent;
+  if (std::filesystem::status(name, absent).type() != std::filesystem::file_type::not_found) {
+    return open_model(name);
+  }
+  if (!can_download(name)) {
+    fail("{}: no such file or folder; give a model's path, or a hub name such as owner/name", name);
+  }
+  return open_model(fetch_from_hub(name, {.on_progress = options.on_download,
+                                          .weights = options.weights,
+                                          .before_weights = check_folder_settings}));
 }
 
 int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn) {
@@ -96,6 +103,7 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
   schedule.blocks_per_page = divide_up(page_positions, kBlockPositions);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;
+  runtime.context_can_grow = !model.context_is_hard || capacity.context < model.context_length;
   runtime.info = {.family = model.family,
                   .device = choose_device(settings),
                   .threads = choose_threads(settings),

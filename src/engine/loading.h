@@ -35,7 +35,8 @@ struct Runtime {
   SchedulerOptions schedule;
   DType kv_type = DType::f16;
   int token_limit = 0;  // ids stay below this
-  ModelInfo info;       // but for what depends on the tokenizer
+  bool context_can_grow = true;
+  ModelInfo info;  // but for what depends on the tokenizer
 };
 
 Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn);

@@ -11,7 +11,8 @@
 namespace isotone {
 namespace {
 
-void warn_of_missing_tokens(const Settings& settings, const LoadedText& text, const Warn& warn) {
+void warn_about_text(const Settings& settings, const LoadedText& text, const Warn& warn) {
+  for (const std::string& warning : text.warnings) warn(warning);
   if (settings.add_bos.value_or(false) && !text.bos_id) {
     warn("tokenizer.addBosToken has no effect, because the model has no BOS token");
   }
@@ -40,7 +41,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
   }
   prompts = std::make_unique<Prompts>(name, reading.get(), settings);
   add_model_defaults(config, prompts->text(), warn);
-  warn_of_missing_tokens(settings, prompts->text(), warn);
+  warn_about_text(settings, prompts->text(), warn);
   info.has_tokenizer = prompts->text().tokenizer.has_value();
   info.chat = prompts->chat_enabled();
   load_ms = loading.ms();
@@ -113,6 +114,9 @@ Reply Model::complete(std::string_view prompt, const GenerateOptions& options) c
 }
 
 Reply Model::complete(std::span<const int32_t> ids, const GenerateOptions& options) const {
+  if (const LoadedText& text = state_->prompts->text(); text.tokenizer_failed) {
+    state_->warn(fmt::format("the reply has no text: {}", text.why_no_tokenizer));
+  }
   return state_->generate(ids, false, options, Stopwatch());
 }
 

@@ -45,7 +45,16 @@ fs::path fetch(const HubName& name, const HubSettings& settings, const HubOption
   cache.create_folders();
   // With the listing recorded, a snapshot left half done is never taken for a whole one.
   cache.record(commit, listing);
-  for (const HubFile& file : selection.files) download_file(remote, cache, name, commit, file, options);
+  std::vector<HubFile> weights;
+  for (const HubFile& file : selection.files) {
+    if (file.path.ends_with(".safetensors")) {
+      weights.push_back(file);
+    } else {
+      download_file(remote, cache, name, commit, file, options);
+    }
+  }
+  if (!weights.empty() && options.before_weights) options.before_weights(cache.entry(commit, selection));
+  for (const HubFile& file : weights) download_file(remote, cache, name, commit, file, options);
   cache.make_current(commit);
   return cache.entry(commit, selection);
 }

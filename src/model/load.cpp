@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/overloaded.h"
 #include "formats/checkpoint.h"
+#include "formats/json_fields.h"
 #include "model/family.h"
 #include "model/lower.h"
 
@@ -54,6 +55,13 @@ std::vector<std::pair<std::string, std::string>> summarise(const ModelSpec& spec
 
 std::shared_ptr<const Checkpoint> open_model(const std::string& path) {
   return std::make_shared<const Checkpoint>(read_checkpoint(path));
+}
+
+void check_folder_settings(const std::string& folder) {
+  const Checkpoint settings{.format = Checkpoint::Format::hugging_face,
+                            .path = folder,
+                            .metadata = read_json_fields(folder + "/config.json")};
+  read_spec(Family(settings));
 }
 
 LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options) {

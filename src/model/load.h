@@ -36,6 +36,8 @@ struct LoadedModel {
 struct LoadedText {
   std::optional<Tokenizer> tokenizer;  // unset for a checkpoint without one
   std::string why_no_tokenizer;        // the error to give if it is unset and text must be encoded
+  bool tokenizer_failed = false;       // there is one, but it is damaged or unsupported
+  std::vector<std::string> warnings;
   std::map<std::string, std::string> chat_templates;  // Jinja by name: "default", "tool_use", ...
   std::map<std::string, std::string> special_tokens;  // as templates know them: "bos_token", ...
   std::optional<int32_t> bos_id;
@@ -49,6 +51,9 @@ struct LoadedText {
 
 // `path` is a Hugging Face folder or any part of a GGUF. Reads headers only.
 std::shared_ptr<const Checkpoint> open_model(const std::string& path);
+
+// Throws if the config.json of a Hugging Face folder describes a model that cannot run. Needs no weights.
+void check_folder_settings(const std::string& folder);
 
 // The two are independent, and may run at the same time. load_text needs no weights and no known family.
 LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options);

@@ -100,8 +100,9 @@ LoadedText read_hugging_face_text(const Checkpoint& checkpoint, const TokenizerO
   add_special_tokens(read_json_fields(folder / "special_tokens_map.json"), text.special_tokens);
 
   if (const std::string path = folder / "tokenizer.json"; file_exists(path)) {
-    text.tokenizer = Tokenizer::from_json(open_model_file(path)->text(), path, options);
-    read_ids_from_tokenizer(*text.tokenizer, text);
+    const auto file = open_model_file(path);
+    try_tokenizer([&] { return Tokenizer::from_json(file->text(), path, options); }, text);
+    if (text.tokenizer) read_ids_from_tokenizer(*text.tokenizer, text);
   } else {
     text.why_no_tokenizer = explain_no_tokenizer(folder);
   }

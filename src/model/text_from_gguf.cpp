@@ -48,7 +48,13 @@ void read_tokenizer(const Checkpoint& checkpoint, TokenizerOptions options, Load
   const GgufVocabulary vocabulary = read_vocabulary(metadata);
   const Field space_prefix = metadata["tokenizer.ggml.add_space_prefix"];
   if (space_prefix && !options.add_space_prefix) options.add_space_prefix = space_prefix.boolean();
-  text.tokenizer = Tokenizer::from_gguf(vocabulary, checkpoint.path, options);
+  try_tokenizer([&] { return Tokenizer::from_gguf(vocabulary, checkpoint.path, options); }, text);
+  if (!text.tokenizer) return;
+  if (vocabulary.model == "gpt2" && vocabulary.pre.empty()) {
+    text.warnings.push_back(fmt::format(
+        "{}: has no tokenizer.ggml.pre, so text may be split otherwise than in training; get a newer GGUF",
+        checkpoint.path));
+  }
 
   // SentencePiece has these unless the file names others.
   if (vocabulary.merges.empty()) {

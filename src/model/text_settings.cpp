@@ -30,6 +30,15 @@ void complete_from_tokenizer(const Tokenizer& tokenizer, LoadedText& text) {
 
 }  // namespace
 
+void try_tokenizer(const std::function<Tokenizer()>& read, LoadedText& text) {
+  try {
+    text.tokenizer = read();
+  } catch (const Error& error) {
+    text.why_no_tokenizer = error.what();
+    text.tokenizer_failed = true;
+  }
+}
+
 std::optional<int32_t> read_token_id(const Field& field, int64_t vocabulary) {
   if (!field) return std::nullopt;
   const int64_t id = field.integer(-kLargest, std::numeric_limits<uint32_t>::max());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -13,6 +14,9 @@ namespace isotone {
 
 LoadedText read_hugging_face_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
 LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
+
+// Keeps a failure for when text is needed, since a model can still run on token ids.
+void try_tokenizer(const std::function<Tokenizer()>& read, LoadedText& text);
 
 // Unset if the field is, or if it lies outside [0, vocabulary): files use -1 for none, and keep
 // ids from the larger model that they were copied from.

@@ -175,6 +175,28 @@ def test_a_tag_picks_one_gguf_and_the_default_is_q4_k_m(run, hub):
     assert_fails(run(f"{REPOSITORY}:Q2_K"), "Q2_K", "m-Q8_0", "m-Q4_K_M")
 
 
+def test_a_gguf_can_be_named_by_its_file(run, hub):
+    hub.files = {"a-Q8_0.gguf": GGUF + b"\0", "b-Q8_0.gguf": GGUF}
+    assert_fails(run("owner/b-Q8_0.gguf"), "no such file")
+    assert hub.requests == []
+    assert_works(run(f"{REPOSITORY}:b-Q8_0.gguf"))
+    assert hub.downloads() == ["b-Q8_0.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("config", "phrase"),
+    [
+        (b'{"model_type": "unheard_of"}', "family is not supported"),
+        (b'{"model_type": "llama", "quantization_config": {"bits": 4}}', "quantization_config"),
+    ],
+)
+def test_a_model_that_cannot_run_is_refused_before_its_weights(run, hub, config, phrase):
+    hub.files["config.json"] = config
+    assert_fails(run(), phrase)
+    assert WEIGHTS not in hub.downloads()
+    assert_works(run(command="tokenize"))
+
+
 def test_a_split_gguf_runs_from_the_cache(run, hub):
     parts = sorted((FIXTURES / "llama-linear-gguf").glob("*.gguf"))
     hub.files = {f"F32/{part.name}": part.read_bytes() for part in parts}

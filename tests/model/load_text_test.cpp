@@ -69,6 +69,26 @@ TEST(Text, WithoutAReadableTokenizerSaysWhy) {
   EXPECT_THAT(error_of([&] { load(model.path()); }), HasSubstr("tokenizer.json: this is a Git LFS pointer"));
 }
 
+TEST(Text, KeepsTheErrorOfAnUnsupportedTokenizerForLater) {
+  const ScratchModel model("llama");
+  model.replace("tokenizer.json", "BPE", "Unigram");
+  const LoadedText folder = load(model.path());
+  EXPECT_TRUE(folder.tokenizer_failed && !folder.tokenizer);
+  EXPECT_THAT(folder.why_no_tokenizer, HasSubstr("Unigram"));
+  EXPECT_THAT(folder.stop_ids, ElementsAre(2));
+  const LoadedText gguf =
+      load(GgufBytes().text("tokenizer.ggml.model", "t5").texts("tokenizer.ggml.tokens", {"a"}));
+  EXPECT_TRUE(gguf.tokenizer_failed && !gguf.tokenizer);
+  EXPECT_THAT(gguf.why_no_tokenizer, HasSubstr("t5"));
+}
+
+TEST(Text, WarnsOfAGgufThatDoesNotSayHowToSplitWords) {
+  GgufBytes gguf = GgufBytes().text("tokenizer.ggml.model", "gpt2").texts("tokenizer.ggml.tokens", {"a"});
+  EXPECT_THAT(load(gguf).warnings, ElementsAre(HasSubstr("has no tokenizer.ggml.pre")));
+  EXPECT_TRUE(load(gguf.text("tokenizer.ggml.pre", "default")).warnings.empty());
+  EXPECT_TRUE(load(sentence_piece_vocabulary()).warnings.empty());
+}
+
 TEST(ChatTemplates, ComeFromFilesBeforeTheConfig) {
   const ScratchModel model;
   model.write("chat_template.json", R"({"chat_template": "old"})");
