@@ -17,6 +17,7 @@ void take_turn(const Model& model, std::vector<Message>& messages, const std::st
   const Reply reply = model.chat(longer, {.on_text = print, .cancelled = take_interrupt});
   print("\n");
   note(stats_text(reply));
+  warn_of_full_context(reply, model.info().context);
   report_profile(reply.profile, arguments);
   if (reply.ids.empty()) return;
   longer.push_back({.role = "assistant", .content = reply.text});
@@ -30,6 +31,7 @@ void chat_command(const Arguments& arguments) {
   std::vector<Message> opening;
   if (arguments.has("--system")) opening.push_back({.role = "system", .content = arguments.text("--system")});
   // A model that cannot chat says so before anything is typed.
+  if (!model.info().has_tokenizer) model.tokenize("");
   if (!model.info().chat) model.chat(opening, {.max_tokens = 0});
 
   LineReader reader;
@@ -37,10 +39,11 @@ void chat_command(const Arguments& arguments) {
   if (reader.interactive()) note("Ctrl-C stops a reply, /clear starts afresh, and Ctrl-D or /exit leaves.\n");
   std::vector<Message> messages = opening;
   while (const std::optional<std::string> line = reader.next()) {
-    if (*line == "/exit") return;
-    if (*line == "/clear") {
+    const std::string trimmed = line->substr(0, line->find_last_not_of(" \t\r") + 1);
+    if (trimmed == "/exit") return;
+    if (trimmed == "/clear") {
       messages = opening;
-    } else if (line->find_first_not_of(" \t") != std::string::npos) {
+    } else if (!trimmed.empty()) {
       try {
         take_turn(model, messages, *line, arguments);
       } catch (const Error& error) {

@@ -2,10 +2,13 @@
 
 #include <histedit.h>
 
+#include <algorithm>
 #include <clocale>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
+#include "base/saved_text.h"
 #include "cli/output.h"
 #include "isotone/error.h"
 #include "system/signals.h"
@@ -17,22 +20,6 @@ namespace {
 constexpr int kHistoryLines = 1000;
 
 const char* prompt(EditLine* /*line*/) { return "> "; }
-
-std::optional<std::string> read_plain_line() {
-  std::string line;
-  for (int c = std::getchar(); c != '\n'; c = std::getchar()) {
-    if (c == EOF && line.empty()) return std::nullopt;
-    if (c == EOF) break;
-    if (line.size() == kMaxInputBytes) throw Error("standard input: a line is longer than 1 GiB");
-    line += static_cast<char>(c);
-  }
-  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) {
-    throw Error("standard input is UTF-16; save it as UTF-8");
-  }
-  if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-  if (line.ends_with('\r')) line.pop_back();
-  return line;
-}
 
 }  // namespace
 
@@ -59,8 +46,22 @@ LineReader::LineReader() {
 
 LineReader::~LineReader() = default;
 
+std::optional<std::string> LineReader::next_plain() {
+  if (taken_ == text_.size()) {
+    std::string bytes = read_standard_input_line();
+    // UTF-16 cannot be cut into lines before it is decoded.
+    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes += read_standard_input();
+    text_ = decode_saved_text(bytes, "standard input");
+    taken_ = 0;
+  }
+  if (text_.empty()) return std::nullopt;
+  const size_t end = std::min(text_.find('\n', taken_), text_.size());
+  const size_t begin = std::exchange(taken_, std::min(end + 1, text_.size()));
+  return text_.substr(begin, end - begin);
+}
+
 std::optional<std::string> LineReader::next() {
-  if (!editor_) return read_plain_line();
+  if (!editor_) return next_plain();
   take_interrupt();
   int length = 0;
   const char* text = el_gets(editor_->line.get(), &length);

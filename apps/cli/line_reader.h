@@ -19,8 +19,12 @@ class LineReader {
   std::optional<std::string> next();
 
  private:
+  std::optional<std::string> next_plain();
+
   struct Editor;
   std::unique_ptr<Editor> editor_;
+  std::string text_;  // read without the editor
+  size_t taken_ = 0;
 };
 
 }  // namespace isotone::cli

@@ -22,6 +22,16 @@ void add_flag(CLI::App& app, const Flag& flag) {
   if (flag.value.starts_with('[')) option->expected(0, 1);
 }
 
+// CLI11 lists stray words backwards.
+std::string explain(const CLI::ParseError& error, const CLI::App& app) {
+  std::vector<std::string> stray = app.remaining(true);
+  std::erase(stray, "--");
+  if (dynamic_cast<const CLI::ExtrasError*>(&error) == nullptr || stray.empty()) return error.what();
+  if (stray[0].starts_with('-')) return "there is no flag " + stray[0];
+  if (app.get_subcommands().empty()) return "there is no command \"" + stray[0] + "\"";
+  return "\"" + stray[0] + "\" is one argument too many (a text of several words needs quotes)";
+}
+
 }  // namespace
 
 std::optional<Arguments> parse(std::span<const Command> commands, int count, const char* const* words) {
@@ -48,7 +58,7 @@ std::optional<Arguments> parse(std::span<const Command> commands, int count, con
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
     const std::string command = chosen.empty() ? "" : chosen[0]->get_name() + " ";
-    wrong_usage(std::string(error.what()) + "; see `isotone " + command + "--help`");
+    wrong_usage(explain(error, app) + "; see `isotone " + command + "--help`");
   }
 
   for (const Command& command : commands) {

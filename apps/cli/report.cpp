@@ -76,6 +76,13 @@ void report_profile(const Profile& profile, const Arguments& arguments) {
   if (arguments.has("--trace")) write_trace(profile, arguments.text("--trace"));
 }
 
+void warn_of_full_context(const Reply& reply, int context) {
+  if (reply.finish_reason == FinishReason::length &&
+      reply.stats.prompt_tokens + reply.stats.generated_tokens == context) {
+    note(fmt::format("warning: the reply filled the context of {} tokens\n", context));
+  }
+}
+
 std::string stats_text(const Reply& reply) {
   const Stats& stats = reply.stats;
   const bool prefilled = stats.generated_tokens > 0;

@@ -26,6 +26,8 @@ std::vector<ProfileLine> summarise(const Profile& profile);
 // Shows the table, if there are runs, and writes the file that --trace names.
 void report_profile(const Profile& profile, const Arguments& arguments);
 
+void warn_of_full_context(const Reply& reply, int context);
+
 std::string stats_text(const Reply& reply);
 std::string diagnostics_text(const Reply& reply);
 

@@ -49,10 +49,7 @@ void run_command(const Arguments& arguments) {
     note(diagnostics_text(reply));
     note(stats_text(reply));
   }
-  if (reply.finish_reason == FinishReason::length &&
-      reply.stats.prompt_tokens + reply.stats.generated_tokens == model.info().context) {
-    note(fmt::format("warning: the reply filled the context of {} tokens\n", model.info().context));
-  }
+  warn_of_full_context(reply, model.info().context);
   report_profile(reply.profile, arguments);
 }
 

@@ -61,6 +61,53 @@ TEST_F(Cli, RunGivesOneReplyByEveryRoute) {
   EXPECT_EQ(output("$I chat $M -n 6 --seed 1 --ignore-eos", "\r\nHello\r\n"), text);
 }
 
+TEST_F(Cli, ChatReadsLinesHoweverTheyWereSaved) {
+  const std::string chat = "$I chat $M -n 4 --seed 1 --ignore-eos";
+  const std::string replies = output(chat, "Hello\nAgain");
+  EXPECT_NE(replies, output(chat, "Hello"));
+  const std::string saved = "Hello\r\n\r\nAgain\r\n/exit \r\nUnread\r\n";
+  std::string utf16 = "\xFF\xFE";
+  for (const char c : saved) utf16 += {c, '\0'};
+  EXPECT_EQ(output(chat, "\xEF\xBB\xBF" + saved), replies);
+  EXPECT_EQ(output(chat, utf16), replies);
+}
+
+TEST_F(Cli, AReplyThatFillsTheContextSaysSo) {
+  for (const std::string command : {"run", "chat"}) {
+    const std::string line = "$I " + command + " $M --ignore-eos --context 40";
+    EXPECT_TRUE(has(shell(line, "Hi").err, "warning: the reply filled the context of 40")) << command;
+    EXPECT_FALSE(has(shell(line + " -n 1", "Hi").err, "warning")) << command;
+  }
+}
+
+TEST_F(Cli, AnUnsupportedTokenizerStopsOnlyWhatNeedsText) {
+  output("cp -r $M $T/m && sed -i s/BPE/Unigram/ $T/m/tokenizer.json");
+  output("$I logits $M --ids 1,2 --out $T/a.npy && $I logits $T/m --ids 1,2 --out $T/b.npy");
+  EXPECT_EQ(folder_.read("a.npy"), folder_.read("b.npy"));
+  for (const auto& [words, status] :
+       {std::pair{"run $T/m --ids 1 -n 1", 0}, {"inspect $T/m", 0}, {"run $T/m Hi", 1}, {"chat $T/m", 1}}) {
+    const Result result = shell(std::string("$I ") + words);
+    EXPECT_EQ(result.status, status) << words;
+    EXPECT_TRUE(has(result.err, "Unigram")) << words;
+  }
+}
+
+// dd's flags change a pipe for every process that shares it.
+TEST_F(Cli, PipesThatDoNotBlockLoseNothing) {
+  const std::string text(100'000, '!');
+  EXPECT_EQ(output("(sleep 0.3; cat) | (dd iflag=nonblock oflag=nonblock count=0; $I tokenize $M) | "
+                   "(sleep 1; cat) | cksum",
+                   text),
+            output("$I tokenize $M | cksum", text));
+}
+
+TEST_F(Cli, AMistypedCommandLineNamesTheWord) {
+  EXPECT_TRUE(has(shell("$I run $M Why is it blue").err, "\"is\" is one argument too many"));
+  EXPECT_TRUE(has(shell("$I run $M Hi --heat 2").err, "there is no flag --heat;"));
+  EXPECT_TRUE(has(shell("$I walk $M").err, "there is no command \"walk\""));
+  EXPECT_TRUE(has(shell("$I run no-owner Hi").err, "a hub name such as owner/name"));
+}
+
 TEST_F(Cli, TokenizeKeepsEveryByte) {
   const std::string text = "caf\xC3\xA9\r\n <|im_end|>";
   const std::string ids = output("$I tokenize $M", text);
