@@ -8,11 +8,12 @@
 namespace isotone {
 namespace {
 
-constexpr int kSpinsBeforeYield = 256;
-constexpr int kSpinsBeforeSleep = 16384;  // a few milliseconds: longer than the gap between steps
+// Yielding hands a whole time slice to any other busy process, so a thread first spins for longer
+// than the gaps in a decode step. With more threads than processors, spinning only holds others up.
+constexpr int kPatientSpins = 1 << 15;
+constexpr int kCrowdedSpins = 1 << 5;
 
-void relax(int spins) {
-  if (spins >= kSpinsBeforeYield && spins % 16 == 0) return std::this_thread::yield();
+void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -22,7 +23,8 @@ void relax(int spins) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads)
+    : spins_(std::cmp_greater(threads, std::thread::hardware_concurrency()) ? kCrowdedSpins : kPatientSpins) {
   try {
     for (int worker = 1; worker < threads; ++worker) workers_.emplace_back([this, worker] { serve(worker); });
   } catch (const std::system_error& error) {
@@ -50,8 +52,13 @@ void ThreadPool::dispatch(int tasks, const void* context, Function function) {
   ++job_;
   if (sleepers_ > 0) job_.notify_all();
   take_tasks(0);
-  for (int spins = 0; unfinished_.load(std::memory_order_acquire) > 0; spins += spins < (1 << 30) ? 1 : 0) {
-    relax(spins);
+  for (int spins = 0; unfinished_.load(std::memory_order_acquire) > 0;) {
+    if (spins == spins_) {
+      std::this_thread::yield();
+    } else {
+      relax();
+      ++spins;
+    }
   }
   if (failed_.load(std::memory_order_relaxed)) {
     failed_ = false;
@@ -75,8 +82,8 @@ void ThreadPool::take_tasks(int worker) {
 void ThreadPool::serve(int worker) {
   for (uint32_t seen = 0;;) {
     for (int spins = 0; job_.load(std::memory_order_acquire) == seen; ++spins) {
-      if (spins < kSpinsBeforeSleep) {
-        relax(spins);
+      if (spins < spins_) {
+        relax();
         continue;
       }
       ++sleepers_;

@@ -38,6 +38,7 @@ class ThreadPool {
   void serve(int worker);
   void stop();
 
+  int spins_;
   std::vector<std::thread> workers_;
   std::exception_ptr error_;
   std::atomic<bool> failed_ = false;

@@ -146,6 +146,9 @@ Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOpt
   Profile* profile = settings.profile ? &result.profile : nullptr;
   if (profile != nullptr) profile->kernels = list_kernels(*runtime.executor);
   Workload workload(runtime, model.program, options);
+  // The CPU backend finishes packing its weights during its first few steps.
+  constexpr int kSettlingSteps = 5;
+  for (int i = 0; i < kSettlingSteps; ++i) workload.run({.feeds = 1, .tokens = 1}, nullptr, nullptr);
   result.prefill = measure(workload, {.feeds = 1, .tokens = options.prompt_tokens}, options, profile);
   result.decode =
       measure(workload, {.feeds = options.new_tokens, .tokens = 1, .decode = true}, options, profile);

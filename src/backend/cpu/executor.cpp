@@ -47,6 +47,7 @@ class CpuExecutor final : public Executor {
     const auto now = [&] {
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
     };
+    if (std::exchange(has_run_, true)) machine_.weights.pack_more();
     begin(step, result);
     for (size_t i = 0; i < stages_.size(); ++i) {
       const double start = timings == nullptr ? 0 : now();
@@ -150,6 +151,7 @@ class CpuExecutor final : public Executor {
   Machine machine_;
   std::vector<CompiledStage> stages_;
   Pages arena_;
+  bool has_run_ = false;
 };
 
 }  // namespace

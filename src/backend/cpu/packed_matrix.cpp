@@ -129,7 +129,6 @@ void PackedMatrix::pack(const Matrix& source, int first, int count, std::vector<
     }
     pack_panel(type_, panel_rows, stride, panel(first + row));
   }
-  source.release(first, count);
 }
 
 void PackedMatrix::read_row(int row, float* values) const {

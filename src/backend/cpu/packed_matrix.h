@@ -1,5 +1,5 @@
-// A weight matrix in the panels of panel_layout.h. Rows are padded with zeros to a multiple of
-// kChunk, and so are the columns of a float matrix.
+// A weight matrix in the panels of panel_layout.h. There is room for a multiple of kChunk
+// rows, and the columns of a float matrix are padded with zeros to one.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@ namespace isotone::cpu {
 class PackedMatrix {
  public:
   PackedMatrix() = default;
-  // `data` is zeroed, and has room for size_of(source).
+  // `data` has room for size_of(source).
   PackedMatrix(const Matrix& source, std::byte* data);
   static int64_t size_of(const Matrix& source);
 
@@ -22,7 +22,6 @@ class PackedMatrix {
   // One row as f32.
   void read_row(int row, float* values) const;
 
-  bool empty() const { return data_ == nullptr; }
   int blocks() const { return blocks_; }
   // The panel that holds `row`.
   std::byte* panel(int row) const;

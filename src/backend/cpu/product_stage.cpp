@@ -10,8 +10,6 @@
 namespace isotone::cpu {
 namespace {
 
-// From this many tokens on, unpacking a tile once beats unpacking on the way.
-constexpr int kTiledFromTokens = 12;
 // A tiled task's sums, and one stretch of its operand, fit the second-level cache.
 constexpr int kTaskTokens = 264;
 constexpr int kTiledRows = 256;
@@ -22,8 +20,8 @@ constexpr int kRowPadding = 16;  // keeps tokens' sums out of each other's cache
 struct Projection {
   ProductKernel kernel;
   int operand = 0;
-  const PackedMatrix* weight = nullptr;
-  const PackedMatrix* up = nullptr;  // set when `weight` is a gate
+  WeightId weight = kNone;
+  WeightId up = kNone;  // set when `weight` is a gate
   Activation activation = Activation::silu;
   const float* bias = nullptr;
   const Buffer* residual = nullptr;
@@ -54,7 +52,7 @@ class Products {
       rows = static_cast<int>(
           checked_add(rows, round_up(projections_.back().output->width, kChunk), operation.id));
     }
-    const int matrices = projections_[0].up == nullptr ? 1 : 2;
+    const int matrices = projections_[0].up == kNone ? 1 : 2;
     streamed_bands_ = cut_bands(rows, machine.pool.size(), 8 * kPanelRows, kStreamedRows / matrices);
     tiled_bands_ = cut_bands(rows, machine.pool.size(), 2 * kChunk, kTiledRows / matrices);
     machine.want_scratch(
@@ -76,7 +74,7 @@ class Products {
         const int end = std::min(bounds[task % bands + 1] - projection.first_row, projection.output->width);
         if (begin >= end) continue;
         multiply(projection, {begin, end - begin, first_token, std::min(task_tokens, tokens - first_token)},
-                 tiled, machine_.scratch(worker));
+                 worker);
       }
     });
   }
@@ -96,11 +94,11 @@ class Products {
     const DType type = machine_.program.weights[weight].matrix.type();
     detail_ += (detail_.empty() ? "" : "+") + std::string(info(type).name);
     Projection projection{.kernel = machine_.kernels.product(type, machine_.options.f32_activations),
-                          .weight = &machine_.weights.packed(weight),
+                          .weight = weight,
                           .output = &machine_.buffers[output_of(action)]};
     projection.operand = input_.want(projection.kernel.encoding);
     if (const auto* gated = std::get_if<GatedMatmul>(&action)) {
-      projection.up = &machine_.weights.packed(gated->up);
+      projection.up = gated->up;
       projection.activation = gated->activation;
     } else {
       projection.bias = machine_.weights.vector(std::get<Matmul>(action).bias);
@@ -109,23 +107,19 @@ class Products {
     return projection;
   }
 
-  void multiply(const Projection& projection, const Patch& patch, bool tiled, float* sums) const {
-    const auto kernel = tiled ? projection.kernel.tiled : projection.kernel.streamed;
+  void multiply(const Projection& projection, const Patch& patch, int worker) const {
     const int padded_rows = round_up(patch.rows, kChunk);
-    Product job{.weights = projection.weight->panel(patch.first_row),
-                .panels = padded_rows / kPanelRows,
-                .blocks = projection.weight->blocks(),
-                .operand = input_.operands[projection.operand].data,
+    float* const sums = machine_.scratch(worker);
+    Product job{.operand = input_.operands[projection.operand].data,
                 .operand_rows = input_.rows,
                 .first_token = patch.first_token,
                 .tokens = patch.tokens,
                 .sums = sums,
-                .sums_stride = (projection.up == nullptr ? 1 : 2) * padded_rows + kRowPadding};
-    kernel(job);
-    if (projection.up != nullptr) {
-      job.weights = projection.up->panel(patch.first_row);
+                .sums_stride = (projection.up == kNone ? 1 : 2) * padded_rows + kRowPadding};
+    for (const WeightId weight : {projection.weight, projection.up}) {
+      if (weight != kNone)
+        machine_.weights.multiply(projection.kernel, weight, patch.first_row, patch.rows, job, worker);
       job.sums += padded_rows;
-      kernel(job);
     }
     for (int token = 0; token < patch.tokens; ++token) {
       if (token + kFinishAhead < patch.tokens) {
@@ -148,7 +142,7 @@ class Products {
     const KernelSet& kernels = machine_.kernels;
     float* out = projection.output->place(token, patch.first_row, sums);
     if (projection.bias != nullptr) kernels.add(sums, projection.bias + patch.first_row, patch.rows, sums);
-    if (projection.up != nullptr) {
+    if (projection.up != kNone) {
       kernels.activate(projection.activation, sums, sums + round_up(patch.rows, kChunk), patch.rows, out);
     } else if (projection.residual != nullptr) {
       kernels.add(sums, projection.residual->row(token) + patch.first_row, patch.rows, out);

@@ -4,7 +4,6 @@
 
 #include "backend/cpu/stage.h"
 #include "base/arithmetic.h"
-#include "tensor/codec.h"
 
 namespace isotone::cpu {
 namespace {
@@ -18,7 +17,7 @@ void for_each_row(Machine& machine, int rows, const Body& body) {
   });
 }
 
-// A stage in which compute(row, out) writes one row of `value`.
+// A stage in which compute(row, out, worker) writes one row of `value`.
 template <class Compute>
 Stage row_stage(Machine& machine, ValueId value, Compute compute) {
   const Buffer& output = machine.buffers[value];
@@ -26,7 +25,7 @@ Stage row_stage(Machine& machine, ValueId value, Compute compute) {
   return {.run = [&machine, &output, compute] {
     for_each_row(machine, output.rows, [&](int row, int worker) {
       float* out = output.place(row, 0, machine.scratch(worker));
-      compute(row, out);
+      compute(row, out, worker);
       output.commit(row, 0, output.width, out);
     });
   }};
@@ -35,23 +34,19 @@ Stage row_stage(Machine& machine, ValueId value, Compute compute) {
 }  // namespace
 
 Stage make_stage(Machine& machine, const Embed& op) {
-  const Matrix& table = machine.program.weights[op.table].matrix;
-  const PackedMatrix& packed = machine.weights.packed(op.table);
-  Stage stage = row_stage(machine, op.output, [&machine, &table, &packed, op](int row, float* out) {
+  Stage stage = row_stage(machine, op.output, [&machine, op](int row, float* out, int worker) {
     const int index =
         op.index == Embed::Index::token ? machine.step.tokens[row] : machine.places[row].position;
-    if (!packed.empty()) return packed.read_row(index, out);
-    std::vector<std::byte> converted;  // stays empty unless the table is converted as it is read
-    decode(table.type(), table.read(index, 1, converted).data(), std::span(out, table.columns()));
+    machine.weights.read_row(op.table, index, out, worker);
   });
-  stage.detail = info(table.type()).name;
+  stage.detail = info(machine.program.weights[op.table].matrix.type()).name;
   return stage;
 }
 
 Stage make_stage(Machine& machine, const Norm& op) {
   const Buffer* input = machine.want_floats(op.input);
   const auto run = static_cast<int>(machine.program.weights[op.scale].matrix.columns());
-  return row_stage(machine, op.output, [&machine, input, run, op](int row, float* out) {
+  return row_stage(machine, op.output, [&machine, input, run, op](int row, float* out, int /*worker*/) {
     for (int first = 0; first < input->width; first += run) {
       machine.kernels.normalise(op, input->row(row) + first, machine.weights.vector(op.scale),
                                 machine.weights.vector(op.bias), run, out + first);
@@ -62,7 +57,7 @@ Stage make_stage(Machine& machine, const Norm& op) {
 Stage make_stage(Machine& machine, const Activate& op) {
   const Buffer* input = machine.want_floats(op.input);
   const Buffer* factor = machine.want_floats(op.factor);
-  return row_stage(machine, op.output, [&machine, input, factor, op](int row, float* out) {
+  return row_stage(machine, op.output, [&machine, input, factor, op](int row, float* out, int /*worker*/) {
     machine.kernels.activate(op.activation, input->row(row), factor == nullptr ? nullptr : factor->row(row),
                              input->width, out);
   });
@@ -71,14 +66,14 @@ Stage make_stage(Machine& machine, const Activate& op) {
 Stage make_stage(Machine& machine, const Add& op) {
   const Buffer* left = machine.want_floats(op.left);
   const Buffer* right = machine.want_floats(op.right);
-  return row_stage(machine, op.output, [&machine, left, right](int row, float* out) {
+  return row_stage(machine, op.output, [&machine, left, right](int row, float* out, int /*worker*/) {
     machine.kernels.add(left->row(row), right->row(row), left->width, out);
   });
 }
 
 Stage make_stage(Machine& machine, const SelectOutputs& op) {
   const Buffer* input = machine.want_floats(op.input);
-  return row_stage(machine, op.output, [&machine, input](int row, float* out) {
+  return row_stage(machine, op.output, [&machine, input](int row, float* out, int /*worker*/) {
     std::copy_n(input->row(machine.step.output_rows[row]), input->width, out);
   });
 }
@@ -88,12 +83,13 @@ Stage make_stage(Machine& machine, const Rope& op) {
   const Rotary& rotary = machine.program.rotaries[op.rotary];
   const auto pairs = static_cast<int>(rotary.frequencies.size());
   const bool adjacent = rotary.pairing == Rotary::Pairing::adjacent;
-  return row_stage(machine, op.output, [&machine, input, op, pairs, adjacent](int row, float* out) {
-    const float* factors = machine.rotations[op.rotary].data() + row * 4 * pairs;
-    machine.kernels.rotate(
-        {.cosines = factors, .sines = factors + 2 * pairs, .pairs = pairs, .adjacent = adjacent},
-        input->row(row), input->width / op.head_dim, op.head_dim, out);
-  });
+  return row_stage(
+      machine, op.output, [&machine, input, op, pairs, adjacent](int row, float* out, int /*worker*/) {
+        const float* factors = machine.rotations[op.rotary].data() + row * 4 * pairs;
+        machine.kernels.rotate(
+            {.cosines = factors, .sines = factors + 2 * pairs, .pairs = pairs, .adjacent = adjacent},
+            input->row(row), input->width / op.head_dim, op.head_dim, out);
+      });
 }
 
 void prepare_rotations(Machine& machine) {

@@ -5,6 +5,7 @@
 #include "backend/cpu/panel_layout.h"
 #include "base/arithmetic.h"
 #include "base/overloaded.h"
+#include "tensor/codec.h"
 
 namespace isotone::cpu {
 namespace {
@@ -40,44 +41,102 @@ std::vector<Use> find_uses(const Program& program) {
   return uses;
 }
 
-struct PackTask {
-  size_t weight;
-  int first_row;
-  int rows;
-};
+bool lies_in_memory(const Matrix& matrix) {
+  std::vector<std::byte> scratch;
+  matrix.read(0, 1, scratch);
+  return scratch.empty();
+}
 
 }  // namespace
 
 Weights::Weights(const Program& program, ThreadPool& pool)
-    : packed_(program.weights.size()), vectors_(program.weights.size()) {
+    : pool_(pool), entries_(program.weights.size()), workers_(pool.size()) {
   const std::vector<Use> uses = find_uses(program);
-  std::vector<int64_t> offsets{0};
+  int64_t bytes = 0;
   for (size_t i = 0; i < uses.size(); ++i) {
     const Matrix& matrix = program.weights[i].matrix;
-    offsets.push_back(
-        checked_add(offsets.back(), uses[i] == Use::product ? PackedMatrix::size_of(matrix) : 0, "weights"));
-    if (uses[i] != Use::vector) continue;
-    vectors_[i] = matrix.read_floats(0, 1);
-    matrix.release(0, 1);
+    entries_[i].source = &matrix;
+    if (uses[i] == Use::product) bytes = checked_add(bytes, PackedMatrix::size_of(matrix), "weights");
+    if (uses[i] == Use::vector) entries_[i].floats = matrix.read_floats(0, matrix.rows());
   }
-  memory_ = Pages(offsets.back(), "the weights");
+  memory_ = Pages(bytes, "the weights");
 
-  std::vector<PackTask> tasks;
-  const int64_t task_bytes = std::min(kPackTaskBytes, kPackingBytes / pool.size());
+  std::vector<Entry*> now;
+  std::byte* place = memory_.data();
   for (size_t i = 0; i < uses.size(); ++i) {
     if (uses[i] != Use::product) continue;
-    const Matrix& matrix = program.weights[i].matrix;
-    packed_[i] = PackedMatrix(matrix, memory_.data() + offsets[i]);
-    const int rows = static_cast<int>(matrix.rows());
-    const int band = static_cast<int>(round_up<int64_t>(task_bytes / matrix.row_bytes() + 1, kPanelRows));
-    for (int row = 0; row < rows; row += band) tasks.push_back({i, row, std::min(band, rows - row)});
+    Entry& entry = entries_[i];
+    entry.packed = PackedMatrix(*entry.source, place);
+    place += PackedMatrix::size_of(*entry.source);
+    (lies_in_memory(*entry.source) ? waiting_ : now).push_back(&entry);
   }
-  std::vector<std::vector<std::byte>> scratch(pool.size());
-  pool.run(static_cast<int>(tasks.size()), [&](int index, int worker) {
-    const PackTask& task = tasks[index];
-    packed_[task.weight].pack(program.weights[task.weight].matrix, task.first_row, task.rows,
-                              scratch[worker]);
+  std::reverse(waiting_.begin(), waiting_.end());
+  pack(now);
+}
+
+void Weights::pack_more() {
+  if (waiting_.empty()) return;
+  std::vector<Entry*> entries;
+  for (size_t bytes = 0; 4 * bytes < memory_.size() && !waiting_.empty(); waiting_.pop_back()) {
+    entries.push_back(waiting_.back());
+    bytes += PackedMatrix::size_of(*waiting_.back()->source);
+  }
+  pack(entries);
+  if (!waiting_.empty()) return;
+  // A fault maps more than it asked for, so some pages came back after their release.
+  for (const Entry& entry : entries_) entry.source->release(0, entry.source->rows());
+}
+
+void Weights::pack(const std::vector<Entry*>& entries) {
+  struct Task {
+    const Entry* entry;
+    int first_row;
+    int rows;
+  };
+  std::vector<Task> tasks;
+  const int64_t task_bytes = std::min(kPackTaskBytes, kPackingBytes / pool_.size());
+  for (const Entry* entry : entries) {
+    const auto rows = static_cast<int>(entry->source->rows());
+    const auto band =
+        static_cast<int>(round_up<int64_t>(task_bytes / entry->source->row_bytes() + 1, kPanelRows));
+    for (int row = 0; row < rows; row += band) tasks.push_back({entry, row, std::min(band, rows - row)});
+  }
+  pool_.run(static_cast<int>(tasks.size()), [&](int index, int worker) {
+    const auto [entry, first_row, rows] = tasks[index];
+    entry->packed.pack(*entry->source, first_row, rows, workers_[worker].converted);
+    entry->source->release(first_row, rows);
   });
+  for (Entry* entry : entries) entry->is_packed = true;
+  for (WorkerMemory& worker : workers_) worker = {};
+}
+
+void Weights::multiply(const ProductKernel& kernel, WeightId weight, int first_row, int rows, Product job,
+                       int worker) {
+  const Entry& entry = entries_[weight];
+  const auto run = job.tokens >= kTiledFromTokens ? kernel.tiled : kernel.streamed;
+  job.blocks = entry.packed.blocks();
+  if (entry.is_packed) {
+    job.weights = entry.packed.panel(first_row);
+    job.panels = round_up(rows, kChunk) / kPanelRows;
+    return run(job);
+  }
+  WorkerMemory& memory = workers_[worker];
+  job.panels = kChunk / kPanelRows;
+  for (int done = 0; done < rows; done += kChunk, job.sums += kChunk) {
+    const Matrix band = entry.source->slice_rows(first_row + done, std::min(kChunk, rows - done));
+    memory.staging.resize(PackedMatrix::size_of(band));
+    PackedMatrix(band, memory.staging.data()).pack(band, 0, static_cast<int>(band.rows()), memory.converted);
+    job.weights = memory.staging.data();
+    run(job);
+  }
+}
+
+void Weights::read_row(WeightId weight, int row, float* values, int worker) {
+  const Entry& entry = entries_[weight];
+  if (entry.is_packed) return entry.packed.read_row(row, values);
+  const Matrix& table = *entry.source;
+  decode(table.type(), table.read(row, 1, workers_[worker].converted).data(),
+         std::span(values, table.columns()));
 }
 
 }  // namespace isotone::cpu
