@@ -26,6 +26,10 @@ std::vector<int> scale_offsets(DType type) {
 void set_scales(DType type, std::vector<std::byte>& bytes, float size, std::mt19937& random) {
   const std::vector<int> offsets = scale_offsets(type);
   for (size_t block = 0; block < bytes.size(); block += info(type).block_bytes) {
+    if (type == DType::mxfp4) {
+      bytes[block] = static_cast<std::byte>(128 + std::ilogb(size) + random() % 2);
+      continue;
+    }
     for (const int offset : offsets) {
       const float sign = random() % 2 == 0 ? 1 : -1;
       const uint16_t half = f32_to_f16(sign * size * (0.5F + static_cast<float>(random() % 1024) / 1024));
@@ -151,6 +155,11 @@ std::vector<Logits> run_batch(Executor& executor, const Program& program,
     // 37 and 64 have no common factor, so the blocks are distinct.
     while (blocks[i].size() * kBlockPositions < sequences[i].size()) blocks[i].push_back(++used * 37 % 64);
   }
+  // The window pool numbers its blocks the other way round.
+  std::vector<Tokens> window_blocks = blocks;
+  for (Tokens& table : window_blocks) {
+    for (int32_t& block : table) block = 63 - block;
+  }
   std::vector<Logits> logits(sequences.size());
   for (int done = 0;; done += chunk) {
     Tokens tokens;
@@ -159,7 +168,8 @@ std::vector<Logits> run_batch(Executor& executor, const Program& program,
     for (size_t i = 0; i < sequences.size(); ++i) {
       const int rows = std::min(chunk, static_cast<int>(sequences[i].size()) - done);
       if (rows <= 0) continue;
-      parts.push_back({static_cast<int>(tokens.size()), rows, done, blocks[i]});
+      parts.push_back({static_cast<int>(tokens.size()), rows, done, blocks[i], window_blocks[i],
+                       static_cast<int32_t>(i)});
       tokens.insert(tokens.end(), sequences[i].begin() + done, sequences[i].begin() + done + rows);
       owners.insert(owners.end(), rows, i);
     }

@@ -11,6 +11,7 @@ namespace {
 // Enough queries to amortise widening a block, and few enough to stay near the core.
 constexpr int kTaskQueries = 96;
 constexpr int kTasksPerThread = 8;
+constexpr int kEverything = 1 << 29;  // further than any position, yet safe to add to one
 
 class AttentionStage {
  public:
@@ -24,6 +25,8 @@ class AttentionStage {
         run_tokens_(std::max(1, kTaskQueries / group_)),
         padded_dim_(machine.cache.head(op.cache_layer, 0).padded_dim),
         state_floats_(padded_dim_ + kStateTail),
+        behind_(op.window > 0 ? std::min(op.window - 1, kEverything) : kEverything),
+        ahead_(op.causal ? 0 : behind_),
         whole_chunks_(group_ * layer_.head_dim % kChunk == 0) {
     if (!whole_chunks_) machine.want_floats(op.output);
     const int64_t queries = run_tokens_ * group_;
@@ -44,16 +47,14 @@ class AttentionStage {
         finish(run, head, machine_.scratch(worker), worker);
       });
     }
-    if (whole_chunks_) return;
-    machine_.pool.run(output_.rows, [this](int row, int /*worker*/) {
-      output_.commit(row, 0, output_.width, output_.row(row));
-    });
+    if (!whole_chunks_) commit_rows(machine_, output_);
   }
 
  private:
   // Consecutive tokens of one sequence.
   struct Run {
     StepSequence tokens;
+    int end_position;  // of the whole sequence
     int first_segment;
     int end_segment;
     int64_t first_state;  // of [KV head, segment, token, query head] states
@@ -71,12 +72,16 @@ class AttentionStage {
       for (int done = 0; done < sequence.rows; done += run_tokens_) {
         const int position = sequence.first_position + done;
         const int rows = std::min(run_tokens_, sequence.rows - done);
-        const int first = op_.window > 0 ? std::max(0, position - op_.window + 1) / kSegmentPositions : 0;
-        const int end = (position + rows - 1) / kSegmentPositions + 1;
+        const int end_position = sequence.first_position + sequence.rows;
+        const int first = std::max(0, position - behind_) / kSegmentPositions;
+        const int end = divide_up(std::min(position + rows + ahead_, end_position), kSegmentPositions);
         for (int segment = first; segment < end; ++segment)
           parts_.push_back({static_cast<int>(runs_.size()), segment});
-        runs_.push_back(
-            {{sequence.first_row + done, rows, position, sequence.blocks}, first, end, state_count_});
+        runs_.push_back({{sequence.first_row + done, rows, position, sequence.blocks, sequence.window_blocks},
+                         end_position,
+                         first,
+                         end,
+                         state_count_});
         state_count_ += int64_t{layer_.kv_heads} * (end - first) * rows * group_;
       }
     }
@@ -118,14 +123,17 @@ class AttentionStage {
 
   void attend(const Run& run, int head, int first_segment, int end_segment, float* states, int worker) const {
     machine_.kernels.attend({.cache = machine_.cache.head(op_.cache_layer, head),
-                             .blocks = run.tokens.blocks.data(),
+                             .blocks = machine_.cache.blocks(op_.cache_layer, run.tokens),
                              .queries = queries_.row(run.tokens.first_row) + head * group_ * layer_.head_dim,
                              .query_stride = queries_.width,
                              .group = group_,
                              .tokens = run.tokens.rows,
                              .first_position = run.tokens.first_position,
-                             .window = op_.window,
+                             .behind = behind_,
+                             .ahead = ahead_,
+                             .end_position = run.end_position,
                              .scale = op_.scale,
+                             .soft_cap = op_.soft_cap,
                              .first_segment = first_segment,
                              .end_segment = end_segment,
                              .states = states,
@@ -137,7 +145,10 @@ class AttentionStage {
     for (int row = run.tokens.first_row; row < run.tokens.first_row + run.tokens.rows; ++row) {
       float* out = output_.place(row, head * width, kernel_scratch(worker));
       for (int first = 0; first < width; first += layer_.head_dim, states += state_floats_) {
-        machine_.kernels.finish_state(states, layer_.head_dim, padded_dim_, out + first);
+        const float* sink = op_.sinks == kNone ? nullptr
+                                               : machine_.weights.vector(op_.sinks) +
+                                                     (head * width + first) / layer_.head_dim;
+        machine_.kernels.finish_state(states, sink, layer_.head_dim, padded_dim_, out + first);
       }
       if (whole_chunks_) output_.commit(row, head * width, width, out);
     }
@@ -152,6 +163,8 @@ class AttentionStage {
   int run_tokens_;
   int padded_dim_;
   int state_floats_;
+  int behind_;
+  int ahead_;
   bool whole_chunks_;  // a KV head's outputs can be encoded without its neighbours'
   std::vector<Run> runs_;
   std::vector<Part> parts_;

@@ -42,17 +42,19 @@ std::vector<std::string> known_cpu_kernel_sets() {
   return {"avx512-bf16", "avx512-vnni", "avx2", "neon", "portable"};
 }
 
-std::unique_ptr<Executor> make_cpu_executor(Program program, const ExecutorOptions& options) {
+const cpu::KernelSet& cpu::find_kernel_set(const std::string& name) {
   std::string names;
   for (const NamedSet& set : usable_sets()) {
-    if (options.kernel_set.empty() || options.kernel_set == set.name) {
-      ExecutorOptions chosen = options;
-      chosen.kernel_set = set.name;
-      return cpu::make_executor(std::move(program), chosen, *set.kernels);
-    }
+    if (name == set.name) return *set.kernels;
     names += (names.empty() ? "" : ", ") + set.name;
   }
-  fail("this processor cannot run the kernel set {}; it can run {}", options.kernel_set, names);
+  fail("this processor cannot run the kernel set {}; it can run {}", name, names);
+}
+
+std::unique_ptr<Executor> make_cpu_executor(Program program, const ExecutorOptions& options) {
+  ExecutorOptions chosen = options;
+  if (chosen.kernel_set.empty()) chosen.kernel_set = usable_sets().front().name;
+  return cpu::make_executor(std::move(program), chosen, cpu::find_kernel_set(chosen.kernel_set));
 }
 
 }  // namespace isotone

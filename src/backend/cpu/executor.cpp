@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <utility>
 
 #include "backend/cpu/stage.h"
@@ -34,12 +35,16 @@ class CpuExecutor final : public Executor {
       const auto product = [&] { return make_product_stage(machine_, operations); };
       Stage stage = std::visit(
           Overloaded{[&](const Matmul&) { return product(); }, [&](const GatedMatmul&) { return product(); },
+                     [&](const Experts&) { return make_experts_stage(machine_, operations[0]); },
                      [&](const auto& op) { return make_stage(machine_, op); }},
           operations[0].action);
       stages_.push_back({std::move(stage), operations});
     }
     machine_.want_floats(machine_.program.result);
     allocate();
+    machine_.state_memory = Pages(checked_multiply(byte_size(DType::f32, machine_.state_floats),
+                                                   options.state_slots, "recurrent state"),
+                                  "recurrent state");
   }
 
   void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
@@ -64,6 +69,12 @@ class CpuExecutor final : public Executor {
   }
 
   void copy_block(int32_t from, int32_t to) override { machine_.cache.copy_block(from, to); }
+  void copy_window_block(int32_t from, int32_t to) override { machine_.cache.copy_window_block(from, to); }
+  void copy_state(int32_t from, int32_t to) override {
+    std::memmove(machine_.state(to), machine_.state(from), byte_size(DType::f32, machine_.state_floats));
+  }
+
+  std::vector<std::vector<int64_t>> expert_counts() const override { return machine_.expert_counts; }
 
   std::string kernel_set() const override { return machine_.options.kernel_set; }
 
@@ -84,7 +95,7 @@ class CpuExecutor final : public Executor {
     std::span<const Operation> operations;
   };
 
-  // Gives every form of every value a place in one arena, followed by the workers' scratch.
+  // Gives every form of every value a place in one arena, followed by the stages' own memory.
   void allocate() {
     std::vector<int> last_read(machine_.buffers.size());
     for (int i = 0; i < std::ssize(stages_); ++i) {
@@ -107,15 +118,16 @@ class CpuExecutor final : public Executor {
         if (buffer.keeps_floats && value != machine_.program.result)
           add(nullptr, byte_size(DType::f32, buffer.width));
         for (Operand& operand : buffer.operands) {
-          add(&operand, int64_t{divide_up(buffer.width, operand.encoding.stretch_values)} *
-                            operand.encoding.stretch_bytes);
+          add(&operand, operand_row_bytes(operand.encoding, buffer.width));
         }
       }
     }
     const ArenaPlan plan = plan_arena(lifetimes, kAlignment);
-    const int64_t scratch_offset = round_up(plan.bytes, kAlignment);
+    const int64_t shared_offset = round_up(plan.bytes, kAlignment);
+    const int64_t scratch_offset = shared_offset + round_up(machine_.shared_bytes, kAlignment);
     arena_ = Pages(scratch_offset + byte_size(DType::f32, machine_.scratch_floats * machine_.pool.size()),
                    "activations (--chunk sets their size)");
+    machine_.shared = arena_.data() + shared_offset;
     machine_.scratch_memory = reinterpret_cast<float*>(arena_.data() + scratch_offset);
     for (size_t i = 0; i < forms.size(); ++i) {
       std::byte* data = arena_.data() + plan.offsets[i];
@@ -133,8 +145,7 @@ class CpuExecutor final : public Executor {
     for (const StepSequence& sequence : step.sequences) {
       for (int position = sequence.first_position; position < sequence.first_position + sequence.rows;
            ++position) {
-        machine_.places.push_back(
-            {.position = position, .block = sequence.blocks[position / kBlockPositions]});
+        machine_.places.push_back({.position = position, .sequence = &sequence});
       }
     }
     for (size_t value = 0; value < machine_.buffers.size(); ++value) {

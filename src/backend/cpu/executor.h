@@ -9,6 +9,9 @@
 
 namespace isotone::cpu {
 
+// Throws unless this processor can run the set.
+const KernelSet& find_kernel_set(const std::string& name);
+
 std::unique_ptr<Executor> make_executor(Program program, const ExecutorOptions& options,
                                         const KernelSet& kernels);
 

@@ -25,6 +25,10 @@ struct Encoding {
   void (*encode)(const float* values, int first, int count, std::byte* operand, int row, int rows) = nullptr;
 };
 
+constexpr int64_t operand_row_bytes(const Encoding& encoding, int width) {
+  return int64_t{(width + encoding.stretch_values - 1) / encoding.stretch_values} * encoding.stretch_bytes;
+}
+
 // sums[token, row] = dot(operand[first_token + token], weights[row]), for a run of panels.
 struct Product {
   const std::byte* weights = nullptr;
@@ -68,8 +72,12 @@ struct AttentionJob {
   int group = 0;
   int tokens = 0;
   int first_position = 0;
-  int window = 0;
+  // A token sees from `behind` positions before its own to `ahead` after it, short of `end_position`.
+  int behind = 0;
+  int ahead = 0;
+  int end_position = 0;
   float scale = 0;
+  float soft_cap = 0;
   int first_segment = 0;
   int end_segment = 0;
   float* states = nullptr;   // out: [tokens, group] states
@@ -89,12 +97,43 @@ struct Rotation {
   bool adjacent = false;
 };
 
+// One token of the delta rule. The kernel fills in the last three.
+struct DeltaToken {
+  float decay = 0;
+  float write = 0;
+  float query_scale = 0;
+  float key_scale = 0;
+  float overlap = 0;  // the query's dot product with the key
+};
+
+constexpr int kDeltaStrip = 16;
+
+// One head, for consecutive tokens.
+struct DeltaJob {
+  const float* queries = nullptr;
+  const float* keys = nullptr;
+  const float* values = nullptr;
+  int input_stride = 0;
+  float* output = nullptr;
+  int output_stride = 0;
+  int key_dim = 0;
+  int value_dim = 0;
+  DeltaToken* tokens = nullptr;
+  int count = 0;
+  float* state = nullptr;  // [strip of value dimensions, key_dim, kDeltaStrip]
+};
+
 // Optional arrays may be null. An output may be one of the inputs, except in `rotate`.
 struct KernelSet {
   ProductKernel (*product)(DType weights, bool f32_activations);
 
   void (*add)(const float* left, const float* right, int count, float* output);
   void (*activate)(Activation activation, const float* input, const float* factor, int count, float* output);
+  void (*add_scaled)(const float* input, float factor, int count, float* sums);
+  void (*add_products)(const float* left, const float* right, int count, float* sums);
+  void (*scale)(const float* input, float factor, float soft_cap, int count, float* output);
+  void (*clamped_gate)(const ClampedGate& clamp, const float* gate, const float* up, int count,
+                       float* output);
   void (*normalise)(const Norm& norm, const float* input, const float* scale, const float* bias, int count,
                     float* output);
   void (*rotate)(const Rotation& rotation, const float* input, int heads, int head_dim, float* output);
@@ -104,7 +143,9 @@ struct KernelSet {
   void (*attend)(const AttentionJob& job);
   // Folds the state of a later segment into `total`.
   void (*fold_state)(float* total, const float* later, int padded_dim);
-  void (*finish_state)(const float* state, int head_dim, int padded_dim, float* output);
+  void (*finish_state)(const float* state, const float* sink, int head_dim, int padded_dim, float* output);
+
+  void (*delta_rule)(const DeltaJob& job);
 };
 
 const KernelSet& portable_kernels();

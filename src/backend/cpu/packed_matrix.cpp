@@ -85,6 +85,7 @@ void pack_panel(DType type, const std::byte* rows, int64_t stride, std::byte* ou
       for (; at + 16 <= range.end; at += 16, out += 16 * kPanelRows) copy_four_words(rows + at, stride, out);
       for (; at < range.end; at += 4, out += 4 * kPanelRows) copy_field<4>(rows + at, stride, out);
     }
+    if (layout.has_first_byte) copy_field<1>(rows, stride, std::exchange(out, out + kPanelRows));
     for (int at = 0; layout.spreads_first_word && at < 4 * kPanelRows; at += sizeof(Quad)) {
       const Quad words = spread(load<Quad>(first_word + at));
       std::memcpy(first_word + at, &words, sizeof(Quad));
@@ -144,6 +145,7 @@ void PackedMatrix::read_row(int row, float* values) const {
       for (int at = range.begin; at < range.end; at += 4, field += 4 * kPanelRows)
         std::memcpy(block + at, field + 4 * lane, 4);
     }
+    if (layout.has_first_byte) block[0] = std::exchange(field, field + kPanelRows)[lane];
     if (layout.spreads_first_word) {
       const uint32_t word = gather(load<uint32_t>(block + layout.words[0].begin));
       std::memcpy(block + layout.words[0].begin, &word, sizeof(word));

@@ -15,7 +15,7 @@ struct ByteRange {
 };
 
 // Where a panel's fields come from in one row's block: first the 16-bit ones, then the 32-bit ones,
-// in the order that the kernels need them.
+// in the order that the kernels need them, then a lone byte.
 struct PanelLayout {
   int block_values = 0;
   ByteRange halves;
@@ -23,6 +23,7 @@ struct PanelLayout {
   // The first word holds a fifth bit for each value. Bit 4i + b moves to 8b + i, so that one shift
   // lines four of them up with the bytes of a word of codes.
   bool spreads_first_word = false;
+  bool has_first_byte = false;
 };
 
 constexpr PanelLayout panel_layout(DType type) {
@@ -41,6 +42,8 @@ constexpr PanelLayout panel_layout(DType type) {
     case DType::q4_1:
     case DType::q5_1:
       return {32, {0, 4}, {{4, info(type).block_bytes}}, type == DType::q5_1};
+    case DType::mxfp4:
+      return {32, {}, {{1, 17}}, false, true};
     case DType::q2_k:
       return {256, {80, 84}, {{0, 80}}};
     case DType::q3_k:

@@ -3,19 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backend/cpu/panel_layout.h"
+#include "backend/cpu/bands.h"
 #include "backend/cpu/stage.h"
 #include "base/arithmetic.h"
 
 namespace isotone::cpu {
 namespace {
 
-// A tiled task's sums, and one stretch of its operand, fit the second-level cache.
-constexpr int kTaskTokens = 264;
-constexpr int kTiledRows = 256;
-constexpr int kStreamedRows = 4096;
 constexpr int kFinishAhead = 3;  // tokens
-constexpr int kRowPadding = 16;  // keeps tokens' sums out of each other's cache sets
 
 struct Projection {
   ProductKernel kernel;
@@ -29,52 +24,36 @@ struct Projection {
   int first_row = 0;  // among the stage's rows, each projection's being padded to whole chunks
 };
 
-// Band boundaries. Bands shrink towards the end, so that threads of unequal speed finish together.
-std::vector<int> cut_bands(int rows, int threads, int least, int most) {
-  least = std::min(least, round_up(divide_up(rows, threads), kChunk));
-  std::vector<int> bounds{0};
-  while (bounds.back() < rows) {
-    const int left = rows - bounds.back();
-    const int band = std::clamp(left / (2 * threads) / least * least, least, std::max(least, most));
-    bounds.push_back(bounds.back() + std::min(band, left));
-  }
-  return bounds;
-}
-
 class Products {
  public:
   Products(Machine& machine, std::span<const Operation> operations)
       : machine_(machine), input_(machine.buffers[inputs_of(operations[0].action)[0]]) {
-    int rows = 0;
     for (const Operation& operation : operations) {
-      projections_.push_back(describe(operation.action));
-      projections_.back().first_row = rows;
-      rows = static_cast<int>(
-          checked_add(rows, round_up(projections_.back().output->width, kChunk), operation.id));
+      projections_.push_back(describe(operation));
+      projections_.back().first_row = rows_;
+      rows_ = static_cast<int>(
+          checked_add(rows_, round_up(projections_.back().output->width, kChunk), operation.id));
     }
-    const int matrices = projections_[0].up == kNone ? 1 : 2;
-    streamed_bands_ = cut_bands(rows, machine.pool.size(), 8 * kPanelRows, kStreamedRows / matrices);
-    tiled_bands_ = cut_bands(rows, machine.pool.size(), 2 * kChunk, kTiledRows / matrices);
-    machine.want_scratch(
-        std::max(kTaskTokens * (kTiledRows + kRowPadding), kTiledFromTokens * (kStreamedRows + kRowPadding)));
+    machine.want_scratch(kSumsScratchFloats);
   }
 
-  void operator()() const {
+  void operator()() {
     const int tokens = input_.rows;
     if (tokens == 0) return;
-    const bool tiled = tokens >= kTiledFromTokens;
-    const std::vector<int>& bounds = tiled ? tiled_bands_ : streamed_bands_;
-    const int bands = static_cast<int>(bounds.size()) - 1;
-    // Every kernel set's token tile divides twelve.
-    const int task_tokens = round_up(divide_up(tokens, divide_up(tokens, kTaskTokens)), 12);
-    machine_.pool.run(bands * divide_up(tokens, task_tokens), [&](int task, int worker) {
-      const int first_token = task / bands * task_tokens;
+    cut_bands({.rows = rows_,
+               .matrices = projections_[0].up == kNone ? 1 : 2,
+               .tokens = tokens,
+               .threads = machine_.pool.size()},
+              bounds_);
+    const int bands = static_cast<int>(bounds_.size()) - 1;
+    const int run = task_tokens(tokens);
+    machine_.pool.run(bands * divide_up(tokens, run), [&](int task, int worker) {
+      const int first_token = task / bands * run;
       for (const Projection& projection : projections_) {
-        const int begin = std::max(bounds[task % bands] - projection.first_row, 0);
-        const int end = std::min(bounds[task % bands + 1] - projection.first_row, projection.output->width);
+        const int begin = std::max(bounds_[task % bands] - projection.first_row, 0);
+        const int end = std::min(bounds_[task % bands + 1] - projection.first_row, projection.output->width);
         if (begin >= end) continue;
-        multiply(projection, {begin, end - begin, first_token, std::min(task_tokens, tokens - first_token)},
-                 worker);
+        multiply(projection, {begin, end - begin, first_token, std::min(run, tokens - first_token)}, worker);
       }
     });
   }
@@ -89,11 +68,11 @@ class Products {
     int tokens;
   };
 
-  Projection describe(const Action& action) {
+  Projection describe(const Operation& operation) {
+    const Action& action = operation.action;
     const WeightId weight = weights_of(action)[0];
-    const DType type = machine_.program.weights[weight].matrix.type();
-    detail_ += (detail_.empty() ? "" : "+") + std::string(info(type).name);
-    Projection projection{.kernel = machine_.kernels.product(type, machine_.options.f32_activations),
+    detail_ += (detail_.empty() ? "" : "+") + machine_.describe(operation, weight);
+    Projection projection{.kernel = machine_.product_kernel(operation, weight),
                           .weight = weight,
                           .output = &machine_.buffers[output_of(action)]};
     projection.operand = input_.want(projection.kernel.encoding);
@@ -155,8 +134,8 @@ class Products {
   Machine& machine_;
   Buffer& input_;
   std::vector<Projection> projections_;
-  std::vector<int> streamed_bands_;
-  std::vector<int> tiled_bands_;
+  int rows_ = 0;
+  std::vector<int> bounds_;
   std::string detail_;
 };
 

@@ -3,19 +3,10 @@
 #include <cstring>
 
 #include "backend/cpu/stage.h"
-#include "base/arithmetic.h"
+#include "tensor/codec.h"
 
 namespace isotone::cpu {
 namespace {
-
-// Calls body(row, worker). A decode step's few rows stay on this thread, which saves a barrier.
-template <class Body>
-void for_each_row(Machine& machine, int rows, const Body& body) {
-  const int band = std::clamp(divide_up(rows, machine.pool.size()), 4, 32);
-  machine.pool.run(divide_up(rows, band), [&](int task, int worker) {
-    for (int row = task * band; row < std::min(rows, (task + 1) * band); ++row) body(row, worker);
-  });
-}
 
 // A stage in which compute(row, out, worker) writes one row of `value`.
 template <class Compute>
@@ -35,8 +26,11 @@ Stage row_stage(Machine& machine, ValueId value, Compute compute) {
 
 Stage make_stage(Machine& machine, const Embed& op) {
   Stage stage = row_stage(machine, op.output, [&machine, op](int row, float* out, int worker) {
-    const int index =
-        op.index == Embed::Index::token ? machine.step.tokens[row] : machine.places[row].position;
+    const Step& step = machine.step;
+    const int segment = step.segments.empty() ? 0 : step.segments[row];
+    const int index = op.index == Embed::Index::token      ? step.tokens[row]
+                      : op.index == Embed::Index::position ? machine.places[row].position
+                                                           : segment;
     machine.weights.read_row(op.table, index, out, worker);
   });
   stage.detail = info(machine.program.weights[op.table].matrix.type()).name;
@@ -57,6 +51,13 @@ Stage make_stage(Machine& machine, const Norm& op) {
 Stage make_stage(Machine& machine, const Activate& op) {
   const Buffer* input = machine.want_floats(op.input);
   const Buffer* factor = machine.want_floats(op.factor);
+  if (factor != nullptr && input->width == 1) {
+    return row_stage(machine, op.output, [&machine, input, factor, op](int row, float* out, int /*worker*/) {
+      float gate = 0;
+      machine.kernels.activate(op.activation, input->row(row), nullptr, 1, &gate);
+      machine.kernels.scale(factor->row(row), gate, 0, factor->width, out);
+    });
+  }
   return row_stage(machine, op.output, [&machine, input, factor, op](int row, float* out, int /*worker*/) {
     machine.kernels.activate(op.activation, input->row(row), factor == nullptr ? nullptr : factor->row(row),
                              input->width, out);
@@ -68,6 +69,34 @@ Stage make_stage(Machine& machine, const Add& op) {
   const Buffer* right = machine.want_floats(op.right);
   return row_stage(machine, op.output, [&machine, left, right](int row, float* out, int /*worker*/) {
     machine.kernels.add(left->row(row), right->row(row), left->width, out);
+  });
+}
+
+Stage make_stage(Machine& machine, const Scale& op) {
+  const Buffer* input = machine.want_floats(op.input);
+  return row_stage(machine, op.output, [&machine, input, op](int row, float* out, int /*worker*/) {
+    machine.kernels.scale(input->row(row), op.factor, op.soft_cap, input->width, out);
+  });
+}
+
+Stage make_stage(Machine& machine, const Cast& op) {
+  const Buffer* input = machine.want_floats(op.input);
+  return row_stage(machine, op.output, [input, op](int row, float* out, int /*worker*/) {
+    for (int first = 0; first < input->width; first += kChunk) {
+      std::byte bytes[kChunk * sizeof(float)];
+      const size_t count = std::min(kChunk, input->width - first);
+      encode(op.type, {input->row(row) + first, count}, bytes);
+      decode(op.type, bytes, {out + first, count});
+    }
+  });
+}
+
+Stage make_stage(Machine& machine, const Slice& op) {
+  const Buffer* input = machine.want_floats(op.input);
+  return row_stage(machine, op.output, [input, op](int row, float* out, int /*worker*/) {
+    for (int at = op.first; at < input->width; at += op.period == 0 ? input->width : op.period) {
+      out = std::copy_n(input->row(row) + at, op.width, out);
+    }
   });
 }
 
@@ -120,9 +149,11 @@ Stage make_stage(Machine& machine, const StoreKv& op) {
   const auto run = [&machine, keys, values, layer, op] {
     for_each_row(machine, keys->rows, [&](int row, int /*worker*/) {
       const RowPlace place = machine.places[row];
+      const int32_t block =
+          machine.cache.blocks(op.cache_layer, *place.sequence)[place.position / kBlockPositions];
       for (int head = 0; head < layer.kv_heads; ++head) {
         const int first = head * layer.head_dim;
-        if (!machine.kernels.store_head(machine.cache.head(op.cache_layer, head), place.block,
+        if (!machine.kernels.store_head(machine.cache.head(op.cache_layer, head), block,
                                         place.position % kBlockPositions, keys->row(row) + first,
                                         values->row(row) + first)) {
           fail_cache_overflow(op.cache_layer);

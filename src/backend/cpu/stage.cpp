@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/arithmetic.h"
+#include "backend/cpu/executor.h"
 
 namespace isotone::cpu {
 
@@ -24,6 +24,30 @@ Machine::Machine(Program source, const ExecutorOptions& settings, const KernelSe
 
 void Machine::want_scratch(int64_t floats) {
   scratch_floats = std::max(scratch_floats, round_up<int64_t>(floats, 16));
+}
+
+int64_t Machine::want_state(int64_t floats) {
+  return std::exchange(state_floats,
+                       checked_add(state_floats, round_up<int64_t>(floats, 16), "recurrent state"));
+}
+
+ProductKernel Machine::product_kernel(const Operation& operation, WeightId weight) const {
+  const KernelSet& set = operation.kernel_set.empty() ? kernels : find_kernel_set(operation.kernel_set);
+  return set.product(program.weights[weight].matrix.type(),
+                     operation.f32_activations.value_or(options.f32_activations));
+}
+
+std::string Machine::describe(const Operation& operation, WeightId weight) const {
+  std::string name(info(program.weights[weight].matrix.type()).name);
+  if (operation.f32_activations)
+    name += *operation.f32_activations ? " with f32 activations" : " with narrow activations";
+  return operation.kernel_set.empty() ? name : name + " on " + operation.kernel_set;
+}
+
+void commit_rows(Machine& machine, const Buffer& buffer) {
+  if (buffer.operands.empty()) return;
+  for_each_row(machine, buffer.rows,
+               [&](int row, int /*worker*/) { buffer.commit(row, 0, buffer.width, buffer.row(row)); });
 }
 
 const Buffer* Machine::want_floats(ValueId value) {

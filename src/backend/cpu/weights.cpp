@@ -19,24 +19,18 @@ enum class Use { lookup, product, vector };
 
 std::vector<Use> find_uses(const Program& program) {
   std::vector<Use> uses(program.weights.size(), Use::lookup);
-  const auto mark = [&](WeightId weight, Use use) {
-    if (weight != kNone) uses[weight] = use;
-  };
   for (const Operation& operation : program.operations) {
-    std::visit(Overloaded{[&](const Matmul& op) {
-                            mark(op.weight, Use::product);
-                            mark(op.bias, Use::vector);
-                          },
-                          [&](const GatedMatmul& op) {
-                            mark(op.gate, Use::product);
-                            mark(op.up, Use::product);
-                          },
-                          [&](const Norm& op) {
-                            mark(op.scale, Use::vector);
-                            mark(op.bias, Use::vector);
+    const Action& action = operation.action;
+    if (std::holds_alternative<Embed>(action)) continue;
+    for (const WeightId weight : weights_of(action)) uses[weight] = Use::vector;
+    std::visit(Overloaded{[&](const Matmul& op) { uses[op.weight] = Use::product; },
+                          [&](const GatedMatmul& op) { uses[op.gate] = uses[op.up] = Use::product; },
+                          [&](const Experts& op) {
+                            for (const Expert& expert : op.experts)
+                              uses[expert.gate] = uses[expert.up] = uses[expert.down] = Use::product;
                           },
                           [](const auto&) {}},
-               operation.action);
+               action);
   }
   return uses;
 }

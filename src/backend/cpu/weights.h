@@ -32,7 +32,7 @@ class Weights {
                 int worker);
 
   void read_row(WeightId weight, int row, float* values, int worker);
-  // A norm's scale or a bias; null for kNone.
+  // Any other weight, such as a norm's scale or a bias; null for kNone.
   const float* vector(WeightId weight) const {
     return weight == kNone ? nullptr : entries_[weight].floats.data();
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/delta_rule.h"
 #include "backend/cpu/kernels/kv_store.h"
 #include "backend/cpu/kernels/product.h"
 #include "backend/cpu/kernels/rowwise.h"
@@ -24,12 +25,17 @@ ProductKernel find_product(DType type, bool f32_activations) {
 constexpr KernelSet kKernels{.product = &find_product<>,
                              .add = &add,
                              .activate = &activate,
+                             .add_scaled = &add_scaled,
+                             .add_products = &add_products,
+                             .scale = &scale,
+                             .clamped_gate = &clamped_gate,
                              .normalise = &normalise,
                              .rotate = &rotate,
                              .store_head = &store_head,
                              .attend = &attend,
                              .fold_state = &fold_state,
-                             .finish_state = &finish_state};
+                             .finish_state = &finish_state,
+                             .delta_rule = &delta_rule};
 
 }  // namespace
 }  // namespace isotone::cpu

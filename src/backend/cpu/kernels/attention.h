@@ -161,8 +161,9 @@ inline void fold_state(float* total, const float* later, int padded_dim) {
   tail[0] = highest;
 }
 
-inline void finish_state(const float* state, int head_dim, int padded_dim, float* output) {
-  const float inverse = 1 / state[padded_dim + 1];
+inline void finish_state(const float* state, const float* sink, int head_dim, int padded_dim, float* output) {
+  const float sunk = sink == nullptr ? 0 : exp2(splat(*sink * kLog2E - state[padded_dim]))[0];
+  const float inverse = 1 / (state[padded_dim + 1] + sunk);
   for (int i = 0; i < head_dim; i += kLanes)
     store_up_to(output + i, head_dim - i, load<Floats>(state + i) * inverse);
 }
@@ -175,6 +176,8 @@ class Attend {
         count_(job.tokens * job.group),
         dim_(job.cache.padded_dim),
         state_size_(dim_ + kStateTail),
+        last_block_((lesser(job.first_position + job.tokens + job.ahead, job.end_position) - 1) /
+                    kBlockPositions),
         widened_(job.scratch),
         queries_(widened_ + kBlockPositions * dim_),
         states_(queries_ + count_ * dim_),
@@ -184,9 +187,8 @@ class Attend {
 
   void run() {
     load_queries();
-    const int first_key = job_.window > 0 ? greater(0, job_.first_position - job_.window + 1) : 0;
-    const int end_block = lesser((job_.first_position + job_.tokens - 1) / kBlockPositions + 1,
-                                 job_.end_segment * kSegmentBlocks);
+    const int first_key = greater(0, job_.first_position - job_.behind);
+    const int end_block = lesser(last_block_ + 1, job_.end_segment * kSegmentBlocks);
     for (int q = 0; q < count_; ++q) job_.states[q * state_size_ + dim_ + 1] = 0;
     for (int block = greater(first_key / kBlockPositions, job_.first_segment * kSegmentBlocks);
          block < end_block;) {
@@ -209,11 +211,12 @@ class Attend {
 
   void load_queries() {
     const int head_dim = job_.cache.head_dim;
+    const float factor = job_.soft_cap == 0 ? job_.scale * kLog2E : job_.scale / job_.soft_cap;
     for (int q = 0; q < count_; ++q) {
       const float* query =
           job_.queries + int64_t{q / job_.group} * job_.query_stride + q % job_.group * head_dim;
       for (int i = 0; i < head_dim; i += kLanes) {
-        store(queries_ + q * dim_ + i, load_up_to(query + i, head_dim - i) * (job_.scale * kLog2E));
+        store(queries_ + q * dim_ + i, load_up_to(query + i, head_dim - i) * factor);
       }
     }
   }
@@ -226,11 +229,10 @@ class Attend {
   // quarters, and each quarter is fetched a slice at a time as the block draws near.
   Lookahead look_ahead(int block, int half) const {
     constexpr int kAhead = Lookahead::kStreams / 4;
-    const int last_block = (job_.first_position + job_.tokens - 1) / kBlockPositions;
     const int quarter = (job_.cache.head_dim + dim_) * kBlockPositions * sizeof(Element) / 4;
     Lookahead lookahead;
     for (int ahead = 1; ahead <= kAhead; ++ahead) {
-      const auto* start = reinterpret_cast<const std::byte*>(keys_of(lesser(block + ahead, last_block)));
+      const auto* start = reinterpret_cast<const std::byte*>(keys_of(lesser(block + ahead, last_block_)));
       start += (2 * (kAhead - ahead) + half) * (quarter / (2 * kAhead));
       for (int i = 0; i < 4; ++i) lookahead.streams[4 * (ahead - 1) + i] = start + i * quarter;
     }
@@ -238,12 +240,12 @@ class Attend {
   }
 
   void add_block(int block) {
-    // Token t sees the block's keys [own + t - window + 1, own + t], where those exist.
-    const int own = job_.first_position - block * kBlockPositions;
-    const int window = job_.window > 0 ? job_.window : own + job_.tokens;
-    const int first_token = greater(0, -own);
-    const int end_token =
-        job_.window > 0 ? lesser(job_.tokens, kBlockPositions - 1 + window - own) : job_.tokens;
+    // Token t sees the block's keys [begin + t, end + t), short of `limit`.
+    const int begin = job_.first_position - job_.behind - block * kBlockPositions;
+    const int end = job_.first_position + job_.ahead + 1 - block * kBlockPositions;
+    const int limit = lesser(kBlockPositions, job_.end_position - block * kBlockPositions);
+    const int first_token = greater(0, 1 - end);
+    const int end_token = lesser(job_.tokens, kBlockPositions - begin);
     const int first = first_token * job_.group;
     const int count = (end_token - first_token) * job_.group;
     const int head_dim = job_.cache.head_dim;
@@ -254,17 +256,20 @@ class Attend {
     multiply_small<Element>({queries_ + first * dim_, dim_, keys, kBlockPositions, head_dim, nullptr, scores_,
                              kBlockPositions, &lookahead},
                             count, widened_);
+    for (int i = 0; job_.soft_cap != 0 && i < count * kBlockPositions; i += kLanes) {
+      store(scores_ + i, tanh(load<Floats>(scores_ + i)) * (job_.soft_cap * kLog2E));
+    }
     for (int token = first_token, q = 0; token < end_token; ++token) {
       for (int head = 0; head < job_.group; ++head, ++q) {
         carries_[q] =
-            weigh_block(scores_ + q * kBlockPositions, own + token - window + 1, own + token + 1,
+            weigh_block(scores_ + q * kBlockPositions, begin + token, lesser(end + token, limit),
                         states_[(first + q) * state_size_ + dim_], totals_ + (first + q) * kSumLanes);
       }
     }
     lookahead = look_ahead(block, 1);
     multiply_small<Element>(
-        {scores_, kBlockPositions, keys + key_elements, dim_, lesser(kBlockPositions, own + end_token),
-         carries_, states_ + first * state_size_, state_size_, &lookahead},
+        {scores_, kBlockPositions, keys + key_elements, dim_, lesser(limit, end + end_token - 1), carries_,
+         states_ + first * state_size_, state_size_, &lookahead},
         count, widened_);
   }
 
@@ -272,6 +277,7 @@ class Attend {
   int count_;  // of queries: [token, head]
   int dim_;
   int state_size_;
+  int last_block_;
   float* widened_;  // [position, dim] or [dim, position]
   float* queries_;  // [query, dim], scaled
   float* states_;   // of the current segment

@@ -193,6 +193,15 @@ ISOTONE_FORMAT(iq4_xs, ByteRule) {
   piece.set_group(0, block.half(0) * to_floats(scale - 32));
 }
 
+ISOTONE_FORMAT(mxfp4, IntegerRule<1, false, 12, 31>) {
+  static constexpr int8_t kLevelsPlus12[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+  ISOTONE_UNROLL
+  for (int i = 0; i < 8; ++i) piece.codes[i] = look_up(kLevelsPlus12, nibbles(block, 0, i));
+  // The levels are doubled, so the scale is 2^(exponent - 128). The two smallest are subnormal.
+  const Words exponent = load_bytes(block.start + 4 * 4 * kPanelRows + block.first_row);
+  piece.set_group(0, as<Floats>(exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23));
+}
+
 #undef ISOTONE_FORMAT
 
 // A quantised format against f32 activations.

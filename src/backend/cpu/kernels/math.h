@@ -22,6 +22,14 @@ ISOTONE_INLINE Floats exp2(Floats x) {
   return power * as<Floats>(as<Words>(whole) << 23);
 }
 
+ISOTONE_INLINE Floats sigmoid(Floats x) { return 1.0F / (1.0F + exp2(x * -kLog2E)); }
+
+// Within 3e-7, absolutely.
+ISOTONE_INLINE Floats tanh(Floats x) {
+  const Floats power = exp2(x * (-2 * kLog2E));
+  return (1.0F - power) / (1.0F + power);
+}
+
 // A long sum runs in sixteen lanes at every vector width: element i goes to lane i mod 16.
 constexpr int kSumLanes = 16;
 constexpr int kSumVectors = kSumLanes / kLanes;

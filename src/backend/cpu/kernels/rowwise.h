@@ -13,6 +13,21 @@ inline void add(const float* left, const float* right, int count, float* output)
   }
 }
 
+inline void add_scaled(const float* input, float factor, int count, float* sums) {
+  for (int i = 0; i < count; i += kLanes) {
+    store_up_to(sums + i, count - i,
+                fma(load_up_to(input + i, count - i), splat(factor), load_up_to(sums + i, count - i)));
+  }
+}
+
+inline void add_products(const float* left, const float* right, int count, float* sums) {
+  for (int i = 0; i < count; i += kLanes) {
+    const int rest = count - i;
+    store_up_to(sums + i, rest,
+                fma(load_up_to(left + i, rest), load_up_to(right + i, rest), load_up_to(sums + i, rest)));
+  }
+}
+
 // Abramowitz and Stegun, formula 7.1.26: erf within 1.5e-7.
 ISOTONE_INLINE Floats gelu_erf(Floats x) {
   const Floats z = max(x, -x) * 0.70710678F;
@@ -50,6 +65,28 @@ inline void activate(Activation activation, const float* input, const float* fac
       return activate_with(input, factor, count, output, [](Floats x) { return gelu_erf(x); });
     case Activation::relu:
       return activate_with(input, factor, count, output, [](Floats x) { return max(Floats{}, x); });
+    case Activation::sigmoid:
+      return activate_with(input, factor, count, output, [](Floats x) { return sigmoid(x); });
+    case Activation::tanh:
+      return activate_with(input, factor, count, output, [](Floats x) { return tanh(x); });
+    case Activation::identity:
+      return activate_with(input, factor, count, output, [](Floats x) { return x; });
+  }
+}
+
+inline void scale(const float* input, float factor, float soft_cap, int count, float* output) {
+  activate_with(input, nullptr, count, output, [=](Floats x) {
+    return soft_cap == 0 ? x * factor : tanh(x * (factor / soft_cap)) * soft_cap;
+  });
+}
+
+inline void clamped_gate(const ClampedGate& clamp, const float* gate, const float* up, int count,
+                         float* output) {
+  const Floats limit = splat(clamp.limit);
+  for (int i = 0; i < count; i += kLanes) {
+    const Floats x = min(limit, load_up_to(gate + i, count - i));
+    const Floats factor = min(limit, max(-limit, load_up_to(up + i, count - i))) + 1.0F;
+    store_up_to(output + i, count - i, x * sigmoid(x * clamp.slope) * factor);
   }
 }
 

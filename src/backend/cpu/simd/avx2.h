@@ -41,6 +41,9 @@ ISOTONE_INLINE uint32_t sum_lanes(Words value) {
   return join_lanes(value, [](Words a, Words b) { return a + b; });
 }
 
+ISOTONE_INLINE Words load_bytes(const void* at) {
+  return as<Words>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(at))));
+}
 ISOTONE_INLINE Words load_shorts(const void* at) {
   return as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(at)));
 }

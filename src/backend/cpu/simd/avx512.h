@@ -27,6 +27,7 @@ ISOTONE_INLINE float max_lane(Floats value) { return _mm512_reduce_max_ps(value)
 ISOTONE_INLINE int32_t max_lane(Ints value) { return _mm512_reduce_max_epi32(as<__m512i>(value)); }
 ISOTONE_INLINE uint32_t sum_lanes(Words value) { return _mm512_reduce_add_epi32(as<__m512i>(value)); }
 
+ISOTONE_INLINE Words load_bytes(const void* at) { return as<Words>(_mm512_cvtepu8_epi32(load<__m128i>(at))); }
 ISOTONE_INLINE Words load_shorts(const void* at) {
   return as<Words>(_mm512_cvtepu16_epi32(load<__m256i>(at)));
 }

@@ -27,6 +27,9 @@ ISOTONE_INLINE float max_lane(Floats value) { return vmaxvq_f32(value); }
 ISOTONE_INLINE int32_t max_lane(Ints value) { return vmaxvq_s32(value); }
 ISOTONE_INLINE uint32_t sum_lanes(Words value) { return vaddvq_u32(value); }
 
+ISOTONE_INLINE Words load_bytes(const void* at) {
+  return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(at)))));
+}
 ISOTONE_INLINE Words load_shorts(const void* at) { return vmovl_u16(load<uint16x4_t>(at)); }
 ISOTONE_INLINE Floats load_halves(const void* at) { return vcvt_f32_f16(load<float16x4_t>(at)); }
 ISOTONE_INLINE void store_halves(uint16_t* at, Floats value) { store(at, vcvt_f16_f32(value)); }

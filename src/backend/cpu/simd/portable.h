@@ -59,7 +59,12 @@ auto max_lane(Vector value) {
 
 inline uint32_t sum_lanes(Words value) { return value[0] + value[1] + value[2] + value[3]; }
 
-// kLanes 16-bit integers, zero-extended.
+// kLanes 8-bit or 16-bit integers, zero-extended.
+inline Words load_bytes(const void* at) {
+  const auto* bytes = static_cast<const uint8_t*>(at);
+  return Words{bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
 inline Words load_shorts(const void* at) {
   Words value{};
   for (int i = 0; i < kLanes; ++i) value[i] = load<uint16_t>(static_cast<const char*>(at) + 2 * i);
