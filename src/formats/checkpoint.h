@@ -20,6 +20,7 @@ struct Tensor {
   // [product of the other dimensions, last dimension]. Unset for a type that cannot be read, which
   // is an error only if the tensor is used.
   std::optional<Matrix> matrix;
+  FileBytes unread;  // the data of such a tensor, where the file says how long it is
 };
 
 using Tensors = std::map<std::string, Tensor, std::less<>>;

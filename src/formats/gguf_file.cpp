@@ -24,7 +24,7 @@ constexpr int64_t kDefaultAlignment = 32;
 constexpr int64_t kMaxAlignment = 1 << 30;
 
 // Tensor types that GGUF has and we do not read, named for the error.
-constexpr std::array<std::pair<uint32_t, std::string_view>, 18> kOtherTypes{{
+constexpr std::array<std::pair<uint32_t, std::string_view>, 17> kOtherTypes{{
     {9, "q8_1"},
     {15, "q8_k"},
     {16, "iq2_xxs"},
@@ -41,7 +41,6 @@ constexpr std::array<std::pair<uint32_t, std::string_view>, 18> kOtherTypes{{
     {29, "iq1_m"},
     {34, "tq1_0"},
     {35, "tq2_0"},
-    {39, "mxfp4"},
     {40, "nvfp4"},
 }};
 

@@ -71,6 +71,8 @@ Tensors map_tensors(std::vector<TensorEntry> entries, DataLayout layout,
     if (entry.type) {
       tensor.matrix = Matrix(*entry.type, count_rows(entry, where), count_columns(entry),
                              file->bytes().subspan(begin, end - begin), file);
+    } else {
+      tensor.unread = {file->bytes().subspan(begin, end - begin), file};
     }
     if (!tensors.emplace(entry.name, std::move(tensor)).second) {
       fail("{} appears twice; download it again", where);

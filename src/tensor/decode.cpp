@@ -1,4 +1,5 @@
 // The meaning of each format: one function gives value `i` of a block.
+#include <bit>
 #include <cstring>
 
 #include "tensor/codec.h"
@@ -37,6 +38,11 @@ float with_scale_and_minimum(Block block, int i, int code) {
 }
 
 int five_bits(Block high, int i) { return field(high + 4, i, 4, 16) | field(high, i, 1, 1) << 4; }
+
+// 2^(exponent - 128), which is subnormal for the two lowest exponents.
+float mxfp4_scale(uint32_t exponent) {
+  return std::bit_cast<float>(exponent < 2 ? 0x200000U << exponent : (exponent - 1) << 23);
+}
 
 template <DType kType>
 float value(Block block, int i) {
@@ -79,6 +85,8 @@ float value(Block block, int i) {
       const int scale = field(block + 4, i / 32, 4, 1) | field(block + 2, i / 32, 2, 1) << 4;
       return scaled(scaled(half(block), scale - 32), kIq4Levels[field(block + 8, i, 4, 16)]);
     }
+    case DType::mxfp4:
+      return scaled(mxfp4_scale(block[0]), kMxfp4Levels[field(block + 1, i, 4, 16)]);
   }
   return 0;
 }

@@ -23,7 +23,8 @@ enum class DType {
   q5_k,
   q6_k,
   iq4_nl,
-  iq4_xs
+  iq4_xs,
+  mxfp4
 };
 
 struct DTypeInfo {
@@ -34,7 +35,7 @@ struct DTypeInfo {
   int block_bytes;
 };
 
-inline constexpr std::array<DTypeInfo, 15> kDTypes{{
+inline constexpr std::array<DTypeInfo, 16> kDTypes{{
     {DType::f32, "f32", 0, 1, 4},
     {DType::f16, "f16", 1, 1, 2},
     {DType::bf16, "bf16", 30, 1, 2},
@@ -50,11 +51,16 @@ inline constexpr std::array<DTypeInfo, 15> kDTypes{{
     {DType::q6_k, "q6_k", 14, 256, 210},
     {DType::iq4_nl, "iq4_nl", 20, 32, 18},
     {DType::iq4_xs, "iq4_xs", 23, 256, 136},
+    {DType::mxfp4, "mxfp4", 39, 32, 17},
 }};
 
 // The sixteen levels that an IQ4 code stands for.
 inline constexpr int8_t kIq4Levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                           1,    13,   25,  38,  53,  69,  89,  113};
+
+// Twice the values that an MXFP4 code stands for. A block is an exponent e and 16 bytes of codes, and
+// its values are these levels times 2^(e - 128).
+inline constexpr int8_t kMxfp4Levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
 constexpr const DTypeInfo& info(DType type) { return kDTypes[static_cast<size_t>(type)]; }
 

@@ -4,6 +4,7 @@
 
 #include "tensor/codec.h"
 #include "tensor/half.h"
+#include "tensor/mxfp4.h"
 #include "tensor/quantise.h"
 
 namespace isotone {
@@ -155,6 +156,7 @@ void encode(DType type, std::span<const float> values, std::byte* bytes) {
     std::copy_n(std::as_bytes(values).data(), values.size_bytes(), bytes);
     return;
   }
+  if (type == DType::mxfp4) return encode_mxfp4(values, bytes);
   const Scheme scheme = scheme_of(type);
   Writer out(bytes);
   Quantised blocks;

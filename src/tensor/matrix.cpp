@@ -48,6 +48,44 @@ class Stored final : public Matrix::Source {
   std::shared_ptr<const MappedFile> file_;
 };
 
+class SplitMxfp4 final : public Matrix::Source {
+ public:
+  static constexpr int64_t kCodeBytes = 16;
+
+  SplitMxfp4(int64_t row_blocks, FileBytes codes, FileBytes exponents)
+      : row_blocks_(row_blocks),
+        codes_(row_blocks * kCodeBytes, codes.bytes, std::move(codes.file)),
+        exponents_(row_blocks, exponents.bytes, std::move(exponents.file)) {}
+
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+    constexpr std::byte kLow{15};
+    const std::byte* codes = codes_.read(first, count, scratch).data();
+    const Bytes exponents = exponents_.read(first, count, scratch);
+    scratch.resize(count * row_blocks_ * (1 + kCodeBytes));
+    std::byte* out = scratch.data();
+    for (const std::byte exponent : exponents) {
+      *out++ = exponent;
+      for (int i = 0; i < kCodeBytes / 2; ++i) {
+        const std::byte early = codes[i];
+        const std::byte late = codes[i + kCodeBytes / 2];
+        *out++ = (early & kLow) | late << 4;
+        *out++ = early >> 4 | (late & ~kLow);
+      }
+      codes += kCodeBytes;
+    }
+    return scratch;
+  }
+  void release(int64_t first, int64_t count) const override {
+    codes_.release(first, count);
+    exponents_.release(first, count);
+  }
+
+ private:
+  int64_t row_blocks_;
+  Stored codes_;
+  Stored exponents_;
+};
+
 class Transposed final : public Matrix::Source {
  public:
   explicit Transposed(Matrix inner) : inner_(std::move(inner)) {}
@@ -83,6 +121,29 @@ class Transposed final : public Matrix::Source {
     }
   }
 
+  Matrix inner_;
+};
+
+class Alternate final : public Matrix::Source {
+ public:
+  explicit Alternate(Matrix inner) : inner_(std::move(inner)) {}
+
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+    if (count == 0) return {};
+    std::vector<std::byte> inner_scratch;
+    const std::byte* source = inner_.read(2 * first, 2 * count - 1, inner_scratch).data();
+    const int64_t row_bytes = inner_.row_bytes();
+    scratch.resize(count * row_bytes);
+    for (int64_t row = 0; row < count; ++row) {
+      std::copy_n(source + 2 * row * row_bytes, row_bytes, scratch.data() + row * row_bytes);
+    }
+    return scratch;
+  }
+  void release(int64_t first, int64_t count) const override {
+    if (count > 0) inner_.release(2 * first, 2 * count - 1);
+  }
+
+ private:
   Matrix inner_;
 };
 
@@ -145,6 +206,17 @@ Matrix Matrix::from_floats(int64_t rows, int64_t columns, std::span<const float>
   return {DType::f32, rows, columns, std::vector<std::byte>(bytes.begin(), bytes.end())};
 }
 
+Matrix Matrix::from_split_mxfp4(int64_t rows, int64_t columns, FileBytes codes, FileBytes exponents) {
+  Matrix matrix(DType::mxfp4, rows, columns, std::shared_ptr<const Source>());
+  check_size(matrix, codes.bytes.size() + exponents.bytes.size());
+  if (codes.bytes.size() != exponents.bytes.size() * SplitMxfp4::kCodeBytes) {
+    fail("{} bytes of MXFP4 codes cannot have {} exponents", codes.bytes.size(), exponents.bytes.size());
+  }
+  const int64_t row_blocks = columns / info(DType::mxfp4).block_values;
+  matrix.source_ = std::make_shared<SplitMxfp4>(row_blocks, std::move(codes), std::move(exponents));
+  return matrix;
+}
+
 Bytes Matrix::read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const {
   return source_->read(first_row_ + first, count, scratch);
 }
@@ -165,6 +237,11 @@ Matrix Matrix::slice_rows(int64_t first, int64_t count) const {
   slice.first_row_ += first;
   slice.rows_ = count;
   return slice;
+}
+
+Matrix Matrix::alternate_rows(int64_t first) const {
+  const Matrix rest = slice_rows(first, rows_ - first);
+  return {type_, (rest.rows_ + 1) / 2, columns_, std::make_shared<Alternate>(rest)};
 }
 
 Matrix Matrix::transposed() const {

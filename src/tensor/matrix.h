@@ -15,6 +15,12 @@ namespace isotone {
 
 class MappedFile;
 
+// Bytes that lie inside a file.
+struct FileBytes {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const MappedFile> file;
+};
+
 // Copies share their data. Every method is safe from many threads.
 class Matrix {
  public:
@@ -26,6 +32,9 @@ class Matrix {
          std::shared_ptr<const MappedFile> file);
   Matrix(DType type, int64_t rows, int64_t columns, std::vector<std::byte> bytes);
   static Matrix from_floats(int64_t rows, int64_t columns, std::span<const float> values);
+  // MXFP4 as safetensors hold it: one tensor has each block's exponent, and another its 16 bytes of
+  // codes, with values 2i and 2i + 1 in the low and high half of byte i.
+  static Matrix from_split_mxfp4(int64_t rows, int64_t columns, FileBytes codes, FileBytes exponents);
 
   DType type() const { return type_; }
   int64_t rows() const { return rows_; }
@@ -41,6 +50,8 @@ class Matrix {
   void release(int64_t first, int64_t count) const;
 
   Matrix slice_rows(int64_t first, int64_t count) const;
+  // Rows first, first + 2, first + 4 and so on, where `first` is 0 or 1.
+  Matrix alternate_rows(int64_t first) const;
   // Only for a type that is not quantised.
   Matrix transposed() const;
   // The columns must be a whole number of `type`'s blocks.

@@ -97,7 +97,32 @@ TEST(Codec, BytesNeedNoAlignmentAndNothingBeyondThemIsWritten) {
 
 TEST(Codec, EveryQuantisedTypeHasACase) {
   for (const DTypeInfo& type : kDTypes) {
+    // Its scales are powers of two, so it keeps other promises, tested below.
+    if (type.type == DType::mxfp4) continue;
     EXPECT_EQ(std::ranges::count(kCases, type.type, &Case::type), is_quantised(type.type)) << type.name;
+  }
+}
+
+// The bound is that of the gguf package's quantiser, rounded up.
+TEST(Mxfp4, ErrorIsNoWorseThanThatOfLlamaCppAtAnyMagnitude) {
+  for (const float deviation : {1e-30F, 0.02F, 7000.0F, 1e30F}) {
+    EXPECT_LE(relative_error(DType::mxfp4, gaussian(8192, deviation)), 0.1129) << deviation;
+  }
+}
+
+TEST(Mxfp4, WhatItDecodesItEncodesWithoutLoss) {
+  for (const float deviation : {0.0F, 1e-42F, 1e-38F, 1.0F, 5e37F}) {
+    const Floats values = round_trip(DType::mxfp4, gaussian(1024, deviation));
+    EXPECT_EQ(round_trip(DType::mxfp4, values), values) << deviation;
+  }
+}
+
+TEST(Mxfp4, AValueThatIsNotFiniteTurnsItsBlockAndNoOtherToInfinity) {
+  for (const float bad : {NAN, INFINITY, -INFINITY}) {
+    Floats values(96, 1.5F);
+    values[40] = bad;
+    const Floats result = round_trip(DType::mxfp4, values);
+    for (int i = 0; i < 96; ++i) ASSERT_EQ(result[i], i / 32 == 1 ? INFINITY : 1.5F) << bad << " at " << i;
   }
 }
 
