@@ -33,6 +33,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
   });
   if (options.weights) {
     LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
+    for (const std::string& note : model.notes) warn(note);
     const Capacity capacity{.context = choose_context(model, settings, warn)};
     Runtime runtime = make_runtime(std::move(model), capacity, settings, warn);
     info = runtime.info;

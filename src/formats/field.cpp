@@ -60,6 +60,21 @@ std::vector<Field> Field::items() const {
   return items;
 }
 
+Field Field::item(size_t index) const {
+  const std::string wanted = fmt::format("a list of more than {}", index);
+  std::string path = fmt::format("{}[{}]", path_, index);
+  if (is_list()) {
+    const auto& list = std::get<FieldValue::List>(value_->data);
+    if (index >= list.size()) expected(wanted);
+    return child(&list[index], std::move(path));
+  }
+  const auto& numbers = get<FieldValue::Numbers>(wanted);
+  if (index >= numbers.size()) expected(wanted);
+  Field number({numbers[index]}, tree_->source);
+  number.path_ = std::move(path);
+  return number;
+}
+
 bool Field::boolean() const { return get<bool>("true or false"); }
 
 int64_t Field::integer(int64_t lowest, int64_t highest) const {

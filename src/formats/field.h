@@ -43,6 +43,9 @@ class Field {
   explicit operator bool() const { return present() && !holds<std::monostate>(); }
   bool is_text() const { return holds<std::string>(); }
   bool is_list() const { return holds<FieldValue::List>(); }
+  bool is_number() const { return holds<int64_t>() || holds<double>(); }
+  // A JSON list, or GGUF's array of numbers.
+  bool is_array() const { return is_list() || holds<FieldValue::Numbers>(); }
   bool is_object() const { return holds<FieldValue::Object>(); }
 
   // Absent when the key is, or when this field is not set.
@@ -50,6 +53,8 @@ class Field {
   // Both are empty when this field is not set. A value that is no list is its own only item.
   std::vector<std::pair<std::string_view, Field>> members() const;
   std::vector<Field> items() const;
+  // Throws unless this is an array that has such an item.
+  Field item(size_t index) const;
 
   // Each throws unless the field is set and of that type.
   bool boolean() const;

@@ -2,11 +2,13 @@
 // An entry is looked for in the family's file, then in its base's, then in the format's conventions.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "formats/checkpoint.h"
+#include "model/layer_types.h"
 
 namespace isotone {
 
@@ -22,10 +24,16 @@ class Family {
   void check_supported() const;
 
   // The checkpoint's value, or the family's default if the key is absent. A null clears the default.
-  Field setting(std::string_view name) const;
+  // `layer` stands for a "{}" in the path of a nested key.
+  Field setting(std::string_view name, int layer = 0) const;
+  // Replaces whatever the checkpoint and the family say. A null clears the setting.
+  void override_setting(std::string name, Field value) { overrides_[std::move(name)] = std::move(value); }
+  bool is_overridden(std::string_view name) const { return overrides_.contains(name); }
+  // Whether the text model is only a part of the checkpoint.
+  bool is_multimodal() const { return text_metadata_.is_object(); }
 
   // What the format means by `value`, from its table of names for that setting. Throws, listing the
-  // table, if the value is not in it.
+  // table, if the value is not in it. An override has our own names already.
   std::string_view translate(std::string_view name, const Field& value) const;
 
   // The names that a part's tensors may have, without ".weight" or ".bias"; none if the family has
@@ -37,13 +45,28 @@ class Family {
 
  private:
   Field find(std::string_view table, std::string_view entry) const;
-  Field read_key(std::string_view key) const;
+  Field read_key(std::string_view key, int layer = 0) const;
+  bool applies(const Field& variant) const;
 
   std::string name_;
   std::string type_;  // as the checkpoint names its architecture
   Field metadata_;
+  Field text_metadata_;  // within metadata_, and read first
+  std::map<std::string, Field, std::less<>> overrides_;
   bool keys_are_nested_ = false;
   std::vector<Field> sections_;  // the most specific first
+};
+
+// The settings as one layer sees them.
+struct LayerSettings {
+  const Family& family;
+  int index = 0;
+  LayerType type = LayerType::full_attention;
+
+  // In a window layer, "local_NAME" comes before "NAME". Of a list, this is the layer's own item.
+  Field setting(std::string_view name) const;
+  // Which of those two names counts.
+  std::string resolve(std::string_view name) const;
 };
 
 }  // namespace isotone

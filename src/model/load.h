@@ -17,7 +17,9 @@ namespace isotone {
 struct Checkpoint;
 
 struct ModelOptions {
-  std::string quantize;  // one of quantize_names(), or empty to keep the stored types
+  std::string quantize;        // one of quantize_names(), or empty to keep the stored types
+  std::optional<int> context;  // the most positions that will be used; by default the model's own
+  bool head = true;            // without it, the program's result is the final hidden state
 };
 
 // What --quantize accepts: "f32", "q8_0", "q4_k_m", ...
@@ -29,7 +31,8 @@ struct LoadedModel {
   bool context_is_hard = false;  // its positions are learned, so no setting can go beyond
   int vocabulary = 0;            // the token ids it accepts
   std::vector<std::pair<std::string, std::string>> summary;  // its shapes, for people
-  Program program;  // its weights are read only when a backend compiles it
+  std::vector<std::string> notes;  // what the user should be told about the way it was loaded
+  Program program;                 // its weights are read only when a backend compiles it
 };
 
 // Everything about text, and the model's own defaults for generation.

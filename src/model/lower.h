@@ -9,7 +9,7 @@
 namespace isotone {
 
 // Matrices that read the same value are adjacent, so that a backend can fuse them. After the last
-// layer's attention, only the rows whose output is wanted go on.
+// mixer, only the rows whose output is wanted go on.
 Program lower(const ModelSpec& spec, TensorFinder& tensors, const Quantizer& quantizer);
 
 }  // namespace isotone

@@ -46,6 +46,10 @@ float frequency(const RotarySpec& spec, const YarnScaling& scaling, int pair) {
   return 1 / (static_cast<float>(scaling.factor) * period) * (1 - kept) + 1 / period * kept;
 }
 
+float frequency(const RotarySpec& spec, const ListedScaling& scaling, int pair) {
+  return 1 / ((scaling.factors.empty() ? 1 : scaling.factors[pair]) * positions_per_radian(spec, pair));
+}
+
 }  // namespace
 
 Rotary make_rotary(const RotarySpec& spec) {
@@ -53,6 +57,10 @@ Rotary make_rotary(const RotarySpec& spec) {
   for (int pair = 0; pair < spec.dim / 2; ++pair) {
     rotary.frequencies.push_back(
         std::visit([&](const auto& scaling) { return frequency(spec, scaling, pair); }, spec.scaling));
+  }
+  std::fill(rotary.frequencies.end() - spec.still_pairs, rotary.frequencies.end(), 0.0F);
+  if (const auto* listed = std::get_if<ListedScaling>(&spec.scaling)) {
+    rotary.magnitude = static_cast<float>(listed->magnitude);
   }
   if (const auto* yarn = std::get_if<YarnScaling>(&spec.scaling)) {
     rotary.magnitude = static_cast<float>(yarn->magnitude);

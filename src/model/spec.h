@@ -5,87 +5,60 @@
 #include <variant>
 #include <vector>
 
-#include "program/program.h"
+#include "model/block_spec.h"
+#include "model/layer_types.h"
+#include "model/plan.h"
 
 namespace isotone {
 
 class Family;
 
-// For what GGUF states only by having or lacking a tensor.
-enum class Presence { no, yes, as_stored };
-
-// A layer norm has a bias; an RMS norm has none.
-struct NormSpec {
-  Norm::Kind kind = Norm::Kind::rms;
-  float epsilon = 0;
-};
-
-// Every pair turns `factor` times more slowly.
-struct LinearScaling {
-  double factor = 1;
-};
-
-// Pairs that turn fewer than `low_turns` times within the original context are slowed by `factor`,
-// those that turn more than `high_turns` times are kept, and those between are blended.
-struct BandedScaling {
-  double factor = 1;
-  int original_context = 0;
-  double low_turns = 1;
-  double high_turns = 4;
-};
-
-// YaRN: the same idea, blended by the pair's index, and with a magnitude that sharpens attention.
-struct YarnScaling {
-  double factor = 1;
-  int original_context = 0;
-  double beta_slow = 1;
-  double beta_fast = 32;
-  bool truncate = true;  // the blend starts and ends at whole pairs
-  double magnitude = 1;
-};
-
-struct RotarySpec {
-  Rotary::Pairing pairing = Rotary::Pairing::halves;
-  int dim = 0;  // the leading elements of a head that turn
-  double theta = 0;
-  std::variant<LinearScaling, BandedScaling, YarnScaling> scaling;
-};
-
-struct AttentionSpec {
-  int heads = 0;
-  int kv_heads = 0;
-  int head_dim = 0;
-  float scale = 1;
-  int window = 0;  // 0 for none
-  bool query_key_norm = false;
-  std::optional<RotarySpec> rotary;
-  Presence input_bias = Presence::no;  // of queries, keys and values
-  Presence output_bias = Presence::no;
-};
-
-struct FeedForwardSpec {
-  int width = 0;
-  Activation activation = Activation::silu;
-  bool gated = false;
-  Presence bias = Presence::no;
-};
+// Each alternative has a reader that spec.cpp calls, and a lower_branch() that layer.cpp includes.
+using MixerSpec = std::variant<AttentionSpec>;
+using AnyFeedForwardSpec = std::variant<FeedForwardSpec>;
 
 struct LayerSpec {
-  AttentionSpec attention;
-  FeedForwardSpec feed_forward;
+  LayerType type = LayerType::full_attention;
+  MixerSpec mixer;
+  AnyFeedForwardSpec feed_forward;
+  Plan plan;
+};
+
+// A second, narrow embedding for each layer, which a gate lets into the state after the feed-forward.
+struct LayerInputSpec {
+  int width = 0;
+  Activation activation = Activation::silu;
 };
 
 struct ModelSpec {
   int width = 0;
   std::optional<int> vocabulary;  // unset where only the embedding's shape gives it
   int context_length = 0;
+  int context_in_use = 0;
+
+  float embedding_multiplier = 1;
+  bool embedding_transposed = false;
   bool learned_positions = false;
-  Presence tied_head = Presence::no;
+  int segments = 0;  // rows in the table of segment embeddings; 0 for none
+  bool embedding_norm = false;
+
   NormSpec norm;
+  BlockNorms block_norms;
+  float residual_multiplier = 1;  // of every mixer's and feed-forward's output
+  std::optional<LayerInputSpec> layer_inputs;
+  bool layer_scales = false;      // each layer ends by multiplying the state by a stored number
   std::vector<LayerSpec> layers;  // at least one
+
+  bool final_norm = true;
+  bool head = true;  // without it, the result is the final hidden state
+  Presence tied_head = Presence::no;
+  bool ignore_stored_head = false;
+  float logit_multiplier = 1;
+  float logit_soft_cap = 0;
 };
 
-// Throws, naming the file and the key, on a setting that is missing, invalid or unsupported.
-ModelSpec read_spec(const Family& family);
+// `context` is the most positions that will be used, if that is known. Throws, naming the file and
+// the key, on a setting that is missing, invalid or unsupported.
+ModelSpec read_spec(const Family& family, std::optional<int> context);
 
 }  // namespace isotone

@@ -15,7 +15,10 @@ const char* suffix(TensorKind kind) { return kind == TensorKind::weight ? ".weig
 
 const Tensors::value_type* TensorFinder::find(Part part, TensorKind kind) const {
   for (const std::string& stem : family_.tensor_stems(part.name, part.layer)) {
-    const auto found = checkpoint_.tensors.find(stem + suffix(kind));
+    auto found = checkpoint_.tensors.find(stem + suffix(kind));
+    // A parameter that belongs to no module has no suffix.
+    if (found == checkpoint_.tensors.end() && kind == TensorKind::weight)
+      found = checkpoint_.tensors.find(stem);
     if (found != checkpoint_.tensors.end()) return &*found;
   }
   return nullptr;
@@ -69,6 +72,12 @@ std::vector<float> TensorFinder::positive_numbers(Part part, int64_t length) {
          checkpoint_.path, found.name, value);
   }
   return values;
+}
+
+void TensorFinder::ignore(Part part) {
+  for (const TensorKind kind : {TensorKind::weight, TensorKind::bias}) {
+    if (const auto* found = find(part, kind)) used_.insert(found->first);
+  }
 }
 
 void TensorFinder::check_all_used() const {

@@ -37,6 +37,8 @@ class TensorFinder {
   bool knows(Part part) const { return !family_.tensor_stems(part.name, part.layer).empty(); }
   bool has(Part part, TensorKind kind) const { return find(part, kind) != nullptr; }
 
+  // The tensor as stored, which must have this shape, slowest dimension first.
+  FoundTensor take(Part part, TensorKind kind, std::vector<int64_t> shape);
   // The part's weight as [rows, columns], however it is stored.
   FoundTensor matrix(Part part, int64_t rows, int64_t columns);
   // As f32 [1, length].
@@ -44,12 +46,13 @@ class TensorFinder {
   // The values of a weight that holds settings.
   std::vector<float> positive_numbers(Part part, int64_t length);
 
+  // Lets the checkpoint hold the part's tensors, though the model has no use for them.
+  void ignore(Part part);
   // Throws if a tensor is neither used nor listed as ignored.
   void check_all_used() const;
 
  private:
   const Tensors::value_type* find(Part part, TensorKind kind) const;
-  FoundTensor take(Part part, TensorKind kind, std::vector<int64_t> shape);
 
   const Checkpoint& checkpoint_;
   const Family& family_;

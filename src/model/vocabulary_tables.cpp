@@ -25,9 +25,13 @@ bool look_alike(const Matrix& a, const Matrix& b) {
 }  // namespace
 
 VocabularyTables find_vocabulary_tables(const ModelSpec& spec, TensorFinder& tensors) {
-  const bool has_head = tensors.has(kHead, TensorKind::weight);
-  const bool tied = spec.tied_head == Presence::yes || (spec.tied_head == Presence::as_stored && !has_head);
-  if (tied && !(has_head && tensors.has(kEmbedding, TensorKind::weight))) {
+  const bool has_embedding = tensors.has(kEmbedding, TensorKind::weight);
+  const bool head_is_unused = has_embedding && (!spec.head || spec.ignore_stored_head);
+  if (head_is_unused) tensors.ignore(kHead);
+  const bool has_head = !head_is_unused && tensors.has(kHead, TensorKind::weight);
+  const bool tied =
+      !spec.head || spec.tied_head == Presence::yes || (spec.tied_head == Presence::as_stored && !has_head);
+  if (tied && !(has_head && has_embedding)) {
     // A tied pair may have been saved under either name.
     const int64_t rows = spec.vocabulary.value_or(TensorFinder::kAnyRows);
     return {.embedding = tensors.matrix(has_head ? kHead : kEmbedding, rows, spec.width)};
