@@ -9,19 +9,25 @@
 namespace isotone {
 
 PageTable::PageTable(PageTable&& other) noexcept
-    : pool_(other.pool_), blocks_(std::exchange(other.blocks_, {})) {}
+    : pool_(other.pool_),
+      blocks_(std::exchange(other.blocks_, {})),
+      forgotten_(std::exchange(other.forgotten_, 0)) {}
 
 PageTable& PageTable::operator=(PageTable&& other) noexcept {
   if (this == &other) return *this;
   truncate(0);
   pool_ = other.pool_;
   blocks_ = std::exchange(other.blocks_, {});
+  forgotten_ = std::exchange(other.forgotten_, 0);
   return *this;
 }
 
 PageTable PageTable::share(int positions) const {
   PageTable copy(*pool_);
-  for (int index = 0; index < divide_up(positions, pool_->page_positions()); ++index) {
+  const int shared = divide_up(positions, pool_->page_positions());
+  copy.forgotten_ = std::min(forgotten_, shared);
+  copy.blocks_.assign(static_cast<size_t>(copy.forgotten_) * pool_->blocks_per_page(), -1);
+  for (int index = copy.forgotten_; index < shared; ++index) {
     copy.put_page(index, page(index));
     pool_->retain(page(index));
   }
@@ -30,8 +36,17 @@ PageTable PageTable::share(int positions) const {
 
 void PageTable::truncate(int positions) {
   while (!blocks_.empty() && (pages() - 1) * pool_->page_positions() >= positions) {
-    pool_->release(page(pages() - 1));
+    if (pages() > forgotten_) pool_->release(page(pages() - 1));
     blocks_.resize(blocks_.size() - pool_->blocks_per_page());
+    forgotten_ = std::min(forgotten_, pages());
+  }
+}
+
+void PageTable::forget_before(int position) {
+  const size_t size = pool_->blocks_per_page();
+  for (; forgotten_ < std::min(pages(), position / pool_->page_positions()); ++forgotten_) {
+    pool_->release(page(forgotten_));
+    std::fill_n(&blocks_[forgotten_ * size], size, -1);
   }
 }
 

@@ -23,13 +23,17 @@ class PageTable {
   PageTable(PageTable&& other) noexcept;
   PageTable& operator=(PageTable&& other) noexcept;
 
-  // Position p lies in block blocks()[p / block_positions].
+  // Position p lies in block blocks()[p / block_positions]. A forgotten page's blocks are -1.
   std::span<const int32_t> blocks() const { return blocks_; }
+  // The first position of the first page that is not forgotten.
+  int first_position() const { return forgotten_ * pool_->page_positions(); }
 
   // A table that shares the pages of the first `positions`.
   PageTable share(int positions) const;
   // Gives up the pages that hold none of the first `positions`.
   void truncate(int positions);
+  // Gives up the pages that end at or before `position`.
+  void forget_before(int position);
 
   // How many free pages make_writable() would take.
   int pages_needed(int begin, int end) const;
@@ -44,6 +48,7 @@ class PageTable {
 
   PagePool* pool_ = nullptr;
   std::vector<int32_t> blocks_;
+  int forgotten_ = 0;  // leading pages
 };
 
 }  // namespace isotone

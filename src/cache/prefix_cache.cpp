@@ -13,24 +13,25 @@ int common_length(std::span<const int32_t> left, std::span<const int32_t> right)
 
 }  // namespace
 
-void PrefixMatch::consider(const PageTable& candidate, std::span<const int32_t> held,
-                           std::span<const int32_t> wanted) {
-  const int common = common_length(held, wanted);
-  if (common > positions) *this = {.table = &candidate, .positions = common};
+void PrefixMatch::consider(const PageTable& candidate, const SequenceState& candidate_state,
+                           std::span<const int32_t> held, std::span<const int32_t> wanted) {
+  const int common = candidate_state.resumable(common_length(held, wanted));
+  if (common > positions) *this = {.table = &candidate, .state = &candidate_state, .positions = common};
 }
 
-void PrefixCache::keep(std::span<const int32_t> tokens, PageTable table) {
+void PrefixCache::keep(std::span<const int32_t> tokens, PageTable table, SequenceState state) {
   if (tokens.empty()) return;
   std::erase_if(entries_, [&](const Entry& entry) {
     return std::cmp_equal(common_length(entry.tokens, tokens), entry.tokens.size());
   });
-  entries_.push_back({.tokens = {tokens.begin(), tokens.end()}, .table = std::move(table)});
+  entries_.push_back(
+      {.tokens = {tokens.begin(), tokens.end()}, .table = std::move(table), .state = std::move(state)});
   if (std::cmp_greater(entries_.size(), capacity_)) drop_oldest();
 }
 
 PrefixMatch PrefixCache::find(std::span<const int32_t> tokens) const {
   PrefixMatch match;
-  for (const Entry& entry : entries_) match.consider(entry.table, entry.tokens, tokens);
+  for (const Entry& entry : entries_) match.consider(entry.table, entry.state, entry.tokens, tokens);
   return match;
 }
 

@@ -1,5 +1,6 @@
 // Turns sequences into steps. Every decoding sequence gets a row, and prompts share one chunk, oldest
-// first. When pages run out the youngest gives its own up, and computes them again later.
+// first. When pages, window blocks or state slots run out, the youngest gives its own up, and computes
+// them again later.
 #pragma once
 
 #include <cstdint>
@@ -16,22 +17,28 @@ struct SchedulerOptions {
   int pages = 0;         // enough for the longest sequence
   int blocks_per_page = 1;
   int kept_sequences = 4;  // finished ones whose pages wait for a prompt that continues them
+  StateShape state;        // enough for one step of one sequence
 
   int max_rows() const { return chunk + max_outputs; }
 };
 
-// Its owner sets the first three members, and may append tokens between steps.
+// Its owner sets the first four members, and may append tokens between steps.
 struct Sequence {
   std::vector<int32_t> tokens;
   int first_output = 0;  // logits are wanted from this position on; it advances as they are given
   bool reuse_prefix = true;
+  int snapshot_at = 0;  // a position to which a rewind, or another prompt, is likely to return
 
-  int computed = 0;  // positions that the cache holds
-  int reused = -1;   // positions found in the cache when it first ran
+  int computed = 0;     // positions that the cache holds
+  int reused = -1;      // positions found in the cache when it first ran
+  int alone_until = 0;  // it has its steps to itself until it has computed so many
   PageTable table;
+  SequenceState state;
 
   int length() const { return static_cast<int>(tokens.size()); }
-  // Forgets every token from `position` on.
+  // Records that the cache holds so many more positions.
+  void advance(int rows);
+  // Forgets every token from `position` on. Its state may have to go further back, and catch up.
   void rewind(int position);
 };
 
@@ -44,6 +51,7 @@ struct Plan {
   };
 
   std::vector<BlockCopy> copies;  // to make before the step, in order
+  StateCopies state_copies;       // likewise
   std::vector<int32_t> tokens;
   std::vector<StepSequence> sequences;
   std::vector<int32_t> output_rows;
@@ -65,14 +73,20 @@ class Scheduler {
   const Plan& plan();
   // Records that one part of the plan has run.
   void commit(size_t part);
+  // Records that the plan's copies were made but its step failed, which leaves recurrent state half
+  // updated. Each sequence goes back to its snapshot or its start, and then tries its rows alone.
+  void abandon();
 
  private:
   void adopt_prefix(Sequence& sequence);
-  bool find_pages(size_t index);
+  bool try_append(size_t index, int& chunk);
+  bool find_room(size_t index, int rows);
+  bool drop_snapshot();
   void append(Sequence& sequence, int rows);
 
   SchedulerOptions options_;
   PagePool pool_;
+  StatePools state_pools_;
   PrefixCache finished_;
   std::vector<Sequence*> sequences_;  // oldest first
   Plan plan_;
