@@ -42,13 +42,16 @@ int32_t Sampler::draw(std::span<const float> logits, const Rule& rule, uint32_t 
   const auto drop_below = [&](uint64_t least) {
     std::erase_if(candidates_, [least](const Candidate& candidate) { return candidate.weight < least; });
   };
-  const auto crossing = [&](uint64_t part) {
-    return find_crossing(candidates_, share(total_weight(candidates_), part));
-  };
-  drop_below(1);
-  if (rule.top_p < 1) candidates_.resize(crossing(fraction(rule.top_p)) + 1);
-  if (rule.min_p > 0) drop_below(share(kFullWeight, fraction(rule.min_p)));
-  return id_of(candidates_[crossing(mulberry32(rule.seed, n))].rank);
+  if (rule.top_p < 1) {
+    const uint64_t total = total_weight(candidates_);
+    const uint64_t target = share(total, fraction(rule.top_p));
+    // Together these weigh less than what top-p leaves out, so the crossing comes before them.
+    drop_below((total - target) / candidates_.size());
+    candidates_.resize(find_crossing(candidates_, target) + 1);
+  }
+  drop_below(std::max<uint64_t>(1, share(kFullWeight, fraction(rule.min_p))));
+  const uint64_t target = share(total_weight(candidates_), mulberry32(rule.seed, n));
+  return id_of(candidates_[find_crossing(candidates_, target)].rank);
 }
 
 void fail_no_candidate() {

@@ -24,11 +24,11 @@ class Cli : public testing::Test {
 
   // In `script`, $I is the program, $M a model and $T a scratch folder.
   Result shell(const std::string& script, std::string_view input = "") {
-    folder_.write("in", input);
-    const std::string line = "I='" ISOTONE_PROGRAM "' M=fixtures/llama T='" + folder_.path() + "'; (" +
+    folder.write("in", input);
+    const std::string line = "I='" ISOTONE_PROGRAM "' M=fixtures/llama T='" + folder.path() + "'; (" +
                              script + ") <$T/in >$T/out 2>$T/err; echo $? >$T/status";
     EXPECT_EQ(std::system(line.c_str()), 0);
-    return {std::stoi(folder_.read("status")), folder_.read("out"), folder_.read("err")};
+    return {std::stoi(folder.read("status")), folder.read("out"), folder.read("err")};
   }
 
   std::string output(const std::string& script, std::string_view input = "") {
@@ -37,7 +37,7 @@ class Cli : public testing::Test {
     return result.out;
   }
 
-  ScratchFolder folder_;
+  ScratchFolder folder;
 };
 
 TEST_F(Cli, RunGivesOneReplyByEveryRoute) {
@@ -118,12 +118,12 @@ TEST_F(Cli, TokenizeKeepsEveryByte) {
 
 TEST_F(Cli, LogitsAreANumpyFile) {
   output("$I logits $M --ids $(seq -s, 70) --out $T/a.npy");
-  const std::string file = folder_.read("a.npy");
+  const std::string file = folder.read("a.npy");
   EXPECT_EQ(file.substr(0, 10), std::string("\x93NUMPY\1\0v\0", 10));
   EXPECT_TRUE(has(file, "'shape': (70, 288)"));
   EXPECT_EQ(file.size(), 128U + 70 * 288 * 4);
   EXPECT_EQ(shell("$I logits $M --ids 999 --out $T/a.npy").status, 1);
-  EXPECT_EQ(folder_.read("a.npy"), file);
+  EXPECT_EQ(folder.read("a.npy"), file);
 }
 
 TEST_F(Cli, PerplexityIsTheSameForAFileSavedOnWindows) {
@@ -139,7 +139,7 @@ TEST_F(Cli, BenchPrintsSpeedsAProfileAndATrace) {
   EXPECT_GT(json::parse(result.out)["prefill_tokens_per_second"], 0);
   EXPECT_GT(json::parse(result.out)["decode_tokens_per_second"], 0);
   EXPECT_TRUE(has(result.err, "attention"));
-  EXPECT_GT(json::parse(folder_.read("trace.json"))["traceEvents"].size(), 20U);
+  EXPECT_GT(json::parse(folder.read("trace.json"))["traceEvents"].size(), 20U);
   const std::string table = output("$I bench $M -p 0 -n 2 -r 1");
   EXPECT_TRUE(has(table, "GB/s") && has(table, "decode") && !has(table, "prefill")) << table;
 }
