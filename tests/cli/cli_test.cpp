@@ -83,7 +83,7 @@ TEST_F(Cli, AReplyThatFillsTheContextSaysSo) {
 TEST_F(Cli, AnUnsupportedTokenizerStopsOnlyWhatNeedsText) {
   output("cp -r $M $T/m && sed -i s/BPE/Unigram/ $T/m/tokenizer.json");
   output("$I logits $M --ids 1,2 --out $T/a.npy && $I logits $T/m --ids 1,2 --out $T/b.npy");
-  EXPECT_EQ(folder_.read("a.npy"), folder_.read("b.npy"));
+  EXPECT_EQ(shell("cmp $T/a.npy $T/b.npy").status, 0);
   for (const auto& [words, status] :
        {std::pair{"run $T/m --ids 1 -n 1", 0}, {"inspect $T/m", 0}, {"run $T/m Hi", 1}, {"chat $T/m", 1}}) {
     const Result result = shell(std::string("$I ") + words);
