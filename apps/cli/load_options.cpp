@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/output.h"
@@ -39,9 +41,19 @@ std::string setting_value(const Flag& flag, std::span<const std::string> values)
   return flag.value == "TEXT" ? json_list(values) : fmt::format("{}", fmt::join(values, ","));
 }
 
+void protect_model_file(const Arguments& arguments) {
+  for (const char* output : {"--out", "--trace"}) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(arguments.text(output), arguments.text("MODEL"), absent)) {
+      wrong_usage(fmt::format("{} would overwrite the model; choose another file", output));
+    }
+  }
+}
+
 }  // namespace
 
 LoadOptions load_options(const Arguments& arguments) {
+  protect_model_file(arguments);
   LoadOptions options{
       .on_warning = [](std::string_view message) { note(fmt::format("warning: {}\n", message)); },
       .on_download = DownloadBar()};

@@ -126,6 +126,13 @@ TEST_F(Cli, LogitsAreANumpyFile) {
   EXPECT_EQ(folder.read("a.npy"), file);
 }
 
+TEST_F(Cli, AnOutputNeverReplacesTheModel) {
+  output("cp $M-gguf/model.gguf $T/m.gguf");
+  EXPECT_EQ(shell("$I logits $T/m.gguf --ids 1 --out $T/./m.gguf").status, 2);
+  EXPECT_EQ(shell("$I run $T/m.gguf Hi -n 1 --trace $T/m.gguf").status, 2);
+  EXPECT_EQ(shell("cmp $M-gguf/model.gguf $T/m.gguf").status, 0);
+}
+
 TEST_F(Cli, PerplexityIsTheSameForAFileSavedOnWindows) {
   const std::string command = "$I perplexity $M $T/in --context 8 --json --quantize Q4_0 --against $M";
   const std::string plain = output(command, "One line of text.\nAnd another line.\n");
