@@ -24,11 +24,11 @@ class Cli : public testing::Test {
 
   // In `script`, $I is the program, $M a model and $T a scratch folder.
   Result shell(const std::string& script, std::string_view input = "") {
-    folder_.write("in", input);
-    const std::string line = "I='" ISOTONE_PROGRAM "' M=fixtures/llama T='" + folder_.path() + "'; (" +
+    folder.write("in", input);
+    const std::string line = "I='" ISOTONE_PROGRAM "' M=fixtures/llama T='" + folder.path() + "'; (" +
                              script + ") <$T/in >$T/out 2>$T/err; echo $? >$T/status";
     EXPECT_EQ(std::system(line.c_str()), 0);
-    return {std::stoi(folder_.read("status")), folder_.read("out"), folder_.read("err")};
+    return {std::stoi(folder.read("status")), folder.read("out"), folder.read("err")};
   }
 
   std::string output(const std::string& script, std::string_view input = "") {
@@ -37,7 +37,7 @@ class Cli : public testing::Test {
     return result.out;
   }
 
-  ScratchFolder folder_;
+  ScratchFolder folder;
 };
 
 TEST_F(Cli, RunGivesOneReplyByEveryRoute) {
@@ -83,7 +83,7 @@ TEST_F(Cli, AReplyThatFillsTheContextSaysSo) {
 TEST_F(Cli, AnUnsupportedTokenizerStopsOnlyWhatNeedsText) {
   output("cp -r $M $T/m && sed -i s/BPE/Unigram/ $T/m/tokenizer.json");
   output("$I logits $M --ids 1,2 --out $T/a.npy && $I logits $T/m --ids 1,2 --out $T/b.npy");
-  EXPECT_EQ(folder_.read("a.npy"), folder_.read("b.npy"));
+  EXPECT_EQ(shell("cmp $T/a.npy $T/b.npy").status, 0);
   for (const auto& [words, status] :
        {std::pair{"run $T/m --ids 1 -n 1", 0}, {"inspect $T/m", 0}, {"run $T/m Hi", 1}, {"chat $T/m", 1}}) {
     const Result result = shell(std::string("$I ") + words);
@@ -118,12 +118,19 @@ TEST_F(Cli, TokenizeKeepsEveryByte) {
 
 TEST_F(Cli, LogitsAreANumpyFile) {
   output("$I logits $M --ids $(seq -s, 70) --out $T/a.npy");
-  const std::string file = folder_.read("a.npy");
+  const std::string file = folder.read("a.npy");
   EXPECT_EQ(file.substr(0, 10), std::string("\x93NUMPY\1\0v\0", 10));
   EXPECT_TRUE(has(file, "'shape': (70, 288)"));
   EXPECT_EQ(file.size(), 128U + 70 * 288 * 4);
   EXPECT_EQ(shell("$I logits $M --ids 999 --out $T/a.npy").status, 1);
-  EXPECT_EQ(folder_.read("a.npy"), file);
+  EXPECT_EQ(folder.read("a.npy"), file);
+}
+
+TEST_F(Cli, AnOutputNeverReplacesTheModel) {
+  output("cp $M-gguf/model.gguf $T/m.gguf");
+  EXPECT_EQ(shell("$I logits $T/m.gguf --ids 1 --out $T/./m.gguf").status, 2);
+  EXPECT_EQ(shell("$I run $T/m.gguf Hi -n 1 --trace $T/m.gguf").status, 2);
+  EXPECT_EQ(shell("cmp $M-gguf/model.gguf $T/m.gguf").status, 0);
 }
 
 TEST_F(Cli, PerplexityIsTheSameForAFileSavedOnWindows) {
@@ -139,7 +146,7 @@ TEST_F(Cli, BenchPrintsSpeedsAProfileAndATrace) {
   EXPECT_GT(json::parse(result.out)["prefill_tokens_per_second"], 0);
   EXPECT_GT(json::parse(result.out)["decode_tokens_per_second"], 0);
   EXPECT_TRUE(has(result.err, "attention"));
-  EXPECT_GT(json::parse(folder_.read("trace.json"))["traceEvents"].size(), 20U);
+  EXPECT_GT(json::parse(folder.read("trace.json"))["traceEvents"].size(), 20U);
   const std::string table = output("$I bench $M -p 0 -n 2 -r 1");
   EXPECT_TRUE(has(table, "GB/s") && has(table, "decode") && !has(table, "prefill")) << table;
 }
