@@ -29,6 +29,13 @@ Field Field::child(const FieldValue* value, std::string path) const {
   field.tree_ = tree_;
   field.value_ = value;
   field.path_ = std::move(path);
+  field.is_setting_ = is_setting_;
+  return field;
+}
+
+Field Field::as_setting() const {
+  Field field = *this;
+  field.is_setting_ = true;
   return field;
 }
 
@@ -124,12 +131,13 @@ std::string Field::describe() const {
 }
 
 void Field::reject(std::string_view reason) const {
-  fail("{}: {} is {}, but {}", tree_ ? tree_->source : "model", path_.empty() ? "the content" : path_,
-       describe(), reason);
+  throw Error(fmt::format("{}: {} is {}, but {}", tree_ ? tree_->source : "model",
+                          path_.empty() ? "the content" : path_, describe(), reason),
+              is_setting_ ? Error::Kind::usage : Error::Kind::failure);
 }
 
 void Field::expected(std::string_view wanted) const {
-  reject(fmt::format("{} is needed; correct the file or download it again", wanted));
+  reject(fmt::format("{} is needed{}", wanted, is_setting_ ? "" : "; correct the file or download it again"));
 }
 
 std::string printable(std::string_view text) {

@@ -65,6 +65,10 @@ class Field {
   std::span<const double> numbers() const;
   std::span<const std::string_view> texts() const;
 
+  // The same field as part of the user's own settings, where an error is one of usage.
+  Field as_setting() const;
+  bool is_setting() const { return is_setting_; }
+
   // The value in a few words: `12`, `"silu"`, `a list`.
   std::string describe() const;
   // Throws "SOURCE: PATH is VALUE, but REASON".
@@ -86,6 +90,7 @@ class Field {
   std::shared_ptr<const Tree> tree_;
   const FieldValue* value_ = nullptr;
   std::string path_;
+  bool is_setting_ = false;
 };
 
 // Text from a file, made fit for a one-line message: short, and without control characters.

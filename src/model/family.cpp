@@ -56,6 +56,8 @@ Field follow_path(Field field, std::string_view path, int layer) {
 
 }  // namespace
 
+Field family_file(std::string_view name) { return parse_family_files().at(name); }
+
 Family::Family(const Checkpoint& checkpoint)
     : metadata_(checkpoint.metadata), keys_are_nested_(checkpoint.format != Checkpoint::Format::gguf) {
   const bool gguf = checkpoint.format == Checkpoint::Format::gguf;
@@ -125,7 +127,10 @@ void Family::check_supported() const {
 }
 
 Field Family::setting(std::string_view name, int layer) const {
-  if (const auto found = overrides_.find(name); found != overrides_.end()) return found->second;
+  if (const auto found = overrides_.find(name); found != overrides_.end()) {
+    used_overrides_.insert(found->first);
+    return found->second;
+  }
   // An unset result still names the key where the value belongs, for the error if it is needed.
   Field unset = metadata_[fmt::format("the setting for {}", name)];
   bool cleared = false;

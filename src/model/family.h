@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,9 @@
 #include "model/layer_types.h"
 
 namespace isotone {
+
+// A file of families/, by its path without ".json".
+Field family_file(std::string_view name);
 
 // One family, applied to one checkpoint's metadata.
 class Family {
@@ -29,6 +33,7 @@ class Family {
   // Replaces whatever the checkpoint and the family say. A null clears the setting.
   void override_setting(std::string name, Field value) { overrides_[std::move(name)] = std::move(value); }
   bool is_overridden(std::string_view name) const { return overrides_.contains(name); }
+  bool used_override(std::string_view name) const { return used_overrides_.contains(name); }
   // Whether the text model is only a part of the checkpoint.
   bool is_multimodal() const { return text_metadata_.is_object(); }
 
@@ -53,6 +58,7 @@ class Family {
   Field metadata_;
   Field text_metadata_;  // within metadata_, and read first
   std::map<std::string, Field, std::less<>> overrides_;
+  mutable std::set<std::string_view> used_overrides_;
   bool keys_are_nested_ = false;
   std::vector<Field> sections_;  // the most specific first
 };

@@ -32,7 +32,8 @@ std::vector<LayerType> read_names(const Family& family, const Field& list, size_
   for (const Field& name : names) {
     types.push_back(type_named(name));
     if (types.back() == sliding_attention && read_window(family) == 0 && !family.is_overridden("window")) {
-      name.reject("the sliding window is off; correct the file");
+      name.reject(name.is_setting() ? "the model has no window; set attention.slidingWindow too"
+                                    : "the sliding window is off; correct the file");
     }
     if (types.back() > sliding_attention && types.back() != other_type(family)) {
       name.reject(fmt::format("a {} model has no such layers; correct it", family.name()));
@@ -60,6 +61,11 @@ std::vector<LayerType> read_stated_types(const Family& family) {
   const LayerType other = other_type(family);
   const bool all_full =
       other == sliding_attention && read_window(family) == 0 && !family.is_overridden("window");
+  if (all_full && family.is_overridden("full_attention_period")) {
+    const Field period = family.setting("full_attention_period");
+    if (count(period, kMaxLayers) > 1)
+      period.reject("the model has no window; set attention.slidingWindow too");
+  }
   const int first_window_layer = count_or_zero(family.setting("first_window_layer"), kMaxPositions);
   std::vector<LayerType> types;
   for (int layer = 0; layer < layers; ++layer) {

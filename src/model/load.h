@@ -17,9 +17,11 @@ namespace isotone {
 struct Checkpoint;
 
 struct ModelOptions {
-  std::string quantize;        // one of quantize_names(), or empty to keep the stored types
-  std::optional<int> context;  // the most positions that will be used; by default the model's own
-  bool head = true;            // without it, the program's result is the final hidden state
+  std::string quantize;          // one of quantize_names(), or empty to keep the stored types
+  std::optional<int> context;    // the most positions that will be used; by default the model's own
+  bool head = true;              // without it, the program's result is the final hidden state
+  std::string overrides = "{}";  // `modelOverrides`, as JSON
+  std::string pipeline = "{}";   // `pipeline`, as JSON
 };
 
 // What --quantize accepts: "f32", "q8_0", "q4_k_m", ...
@@ -61,5 +63,10 @@ void check_folder_settings(const std::string& folder);
 // The two are independent, and may run at the same time. load_text needs no weights and no known family.
 LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options);
 LoadedText load_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
+
+// Throws on an unknown field of `modelOverrides`, and needs no model for it.
+void check_overrides(const std::string& overrides);
+// Applies its `chatTemplate` section.
+void override_text(const std::string& overrides, LoadedText& text);
 
 }  // namespace isotone

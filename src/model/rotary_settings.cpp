@@ -75,6 +75,14 @@ void read_extent(const LayerSettings& layer, int head_dim, bool proportional, Ro
   }
 }
 
+// That means linear scaling, except in window layers that have a scaling of their own.
+bool overrides_only_the_factor(const LayerSettings& layer) {
+  const std::string factor = layer.resolve("rope_factor");
+  const std::string type = layer.resolve("rope_type");
+  return layer.family.is_overridden(factor) && !layer.family.is_overridden(type) &&
+         (factor != "rope_factor" || type == "rope_type");
+}
+
 bool has_rotary(const LayerSettings& layer) {
   if (const Field used = layer.setting("uses_rope")) return flag(used);
   const int period = count_or_zero(layer.setting("no_rope_period"), kMaxLayers);
@@ -102,16 +110,19 @@ std::optional<RotarySpec> read_rotary(const LayerSettings& layer, const ModelSpe
       layer.family.is_overridden(layer.resolve(proportional ? "rope_fraction" : "rope_type"));
   if (!replaced && flag_or_true(layer.setting("rope_divisors"))) rotary.divisors = "rope_divisors";
 
-  const Field original = layer.setting("rope_original_context");
   const auto original_context = [&] {
+    const Field original = layer.setting("rope_original_context");
+
     return original ? count(original, kMaxPositions) : model.context_length;
   };
-  const Field factor = layer.setting("rope_factor");
-  if (!type && factor && factor.number() != 1) factor.reject("no type of scaling is given; correct the file");
-  if (kind == "linear") {
+  if (kind == "proportional" || (kind == "none" && overrides_only_the_factor(layer))) {
+    rotary.scaling = LinearScaling{positive_or(layer.setting("rope_factor"), 1)};
+  } else if (!type) {
+    const Field factor = layer.setting("rope_factor");
+    if (factor && factor.number() != 1) factor.reject("no type of scaling is given; correct the file");
+  } else if (kind == "linear") {
+    const Field factor = layer.setting("rope_factor");
     rotary.scaling = LinearScaling{factor.number() == 0 ? 1 : positive(factor)};
-  } else if (kind == "proportional") {
-    rotary.scaling = LinearScaling{positive_or(factor, 1)};
   } else if (kind == "banded") {
     rotary.scaling = read_banded(layer, original_context());
   } else if (kind == "yarn") {

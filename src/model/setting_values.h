@@ -39,6 +39,7 @@ T choose(const Field& field, std::initializer_list<std::pair<std::string_view, T
     if (field.text() == name) return value;
     names.append(names.empty() ? "" : ", ").append(name);
   }
+  if (field.is_setting()) field.expected("one of " + names);
   field.reject("only these are supported: " + names + "; use another model");
 }
 

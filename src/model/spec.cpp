@@ -23,9 +23,12 @@ AnyFeedForwardSpec read_any_feed_forward(const LayerSettings& layer, const Model
 float multiplier(const Field& field) { return static_cast<float>(positive_or(field, 1)); }
 
 void read_input(const Family& family, ModelSpec& model) {
-  model.embedding_multiplier = flag(family.setting("embedding_times_root_of_width"))
-                                   ? static_cast<float>(std::sqrt(model.width))
-                                   : multiplier(family.setting("embedding_multiplier"));
+  const bool by_width = flag(family.setting("embedding_times_root_of_width"));
+  model.embedding_multiplier = by_width ? static_cast<float>(std::sqrt(model.width))
+                                        : multiplier(family.setting("embedding_multiplier"));
+  if (const Field limit = family.setting("vocabulary_limit")) {
+    model.vocabulary_limit = count(limit, model.vocabulary.value_or(kMaxWidth));
+  }
   model.embedding_transposed = flag(family.setting("embedding_transposed"));
   model.learned_positions = choose<bool>(family.setting("positions"), {{"rotary", false}, {"learned", true}});
   model.segments = count_or_zero(family.setting("segments"), kMaxWidth);

@@ -32,7 +32,8 @@ struct LayerInputSpec {
 
 struct ModelSpec {
   int width = 0;
-  std::optional<int> vocabulary;  // unset where only the embedding's shape gives it
+  std::optional<int> vocabulary;        // unset where only the embedding's shape gives it
+  std::optional<int> vocabulary_limit;  // the tables' further rows are dropped
   int context_length = 0;
   int context_in_use = 0;
 

@@ -28,7 +28,8 @@ FoundTensor TensorFinder::take(Part part, TensorKind kind, std::vector<int64_t> 
   const Tensors::value_type* found = find(part, kind);
   if (found == nullptr) {
     const std::vector<std::string> stems = family_.tensor_stems(part.name, part.layer);
-    if (stems.empty()) fail("families/{}.json: names no tensor for {}", family_.name(), part.name);
+    if (stems.empty())
+      fail("{}: a {} model has no tensor for {}", checkpoint_.path, family_.name(), part.name);
     fail("{}: the settings call for tensor {}{}, which is missing; download the model again",
          checkpoint_.path, stems[0], suffix(kind));
   }
@@ -39,8 +40,9 @@ FoundTensor TensorFinder::take(Part part, TensorKind kind, std::vector<int64_t> 
         "BF16",
         tensor.file, name, tensor.type_name);
   }
-  for (int64_t& size : shape) {
-    if (size == kAnyRows) size = std::max<int64_t>(tensor.matrix->rows(), 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t stored = axis == 0 ? tensor.matrix->rows() : tensor.matrix->columns();
+    if (shape[axis] == kAnyRows) shape[axis] = std::max<int64_t>(stored, 1);
   }
   if (tensor.shape != shape) {
     fail("{}: tensor {} has shape {}, but the settings call for {}; download the model again", tensor.file,
@@ -51,7 +53,11 @@ FoundTensor TensorFinder::take(Part part, TensorKind kind, std::vector<int64_t> 
 }
 
 FoundTensor TensorFinder::matrix(Part part, int64_t rows, int64_t columns) {
-  if (!family_.is_transposed(part.name)) return take(part, TensorKind::weight, {rows, columns});
+  if (family_.is_transposed(part.name)) return transposed_matrix(part, rows, columns);
+  return take(part, TensorKind::weight, {rows, columns});
+}
+
+FoundTensor TensorFinder::transposed_matrix(Part part, int64_t rows, int64_t columns) {
   FoundTensor found = take(part, TensorKind::weight, {columns, rows});
   found.matrix = found.matrix.transposed();
   return found;

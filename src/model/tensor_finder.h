@@ -41,6 +41,8 @@ class TensorFinder {
   FoundTensor take(Part part, TensorKind kind, std::vector<int64_t> shape);
   // The part's weight as [rows, columns], however it is stored.
   FoundTensor matrix(Part part, int64_t rows, int64_t columns);
+  // The same, for a weight that is stored as [columns, rows].
+  FoundTensor transposed_matrix(Part part, int64_t rows, int64_t columns);
   // As f32 [1, length].
   FoundTensor vector(Part part, TensorKind kind, int64_t length);
   // The values of a weight that holds settings.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/fail.h"
+
 namespace isotone {
 namespace {
 
@@ -29,9 +31,12 @@ bool are_equal(const Matrix& a, const Matrix& b) {
   return true;
 }
 
-}  // namespace
-
-VocabularyTables find_vocabulary_tables(const ModelSpec& spec, TensorFinder& tensors) {
+VocabularyTables find_whole_tables(const ModelSpec& spec, TensorFinder& tensors) {
+  const auto table = [&](Part part, int64_t rows) {
+    const bool transposed = spec.embedding_transposed && part.name == kEmbedding.name;
+    return transposed ? tensors.transposed_matrix(part, rows, spec.width)
+                      : tensors.matrix(part, rows, spec.width);
+  };
   const bool has_embedding = tensors.has(kEmbedding, TensorKind::weight);
   const bool head_is_unused = has_embedding && (!spec.head || spec.ignore_stored_head);
   if (head_is_unused) tensors.ignore(kHead);
@@ -41,20 +46,34 @@ VocabularyTables find_vocabulary_tables(const ModelSpec& spec, TensorFinder& ten
   if (tied && !(has_head && has_embedding)) {
     // A tied pair may have been saved under either name.
     const int64_t rows = spec.vocabulary.value_or(TensorFinder::kAnyRows);
-    return {.embedding = tensors.matrix(has_head ? kHead : kEmbedding, rows, spec.width)};
+    return {.embedding = table(has_head ? kHead : kEmbedding, rows)};
   }
 
-  FoundTensor embedding = tensors.matrix(kEmbedding, TensorFinder::kAnyRows, spec.width);
-  FoundTensor head = tensors.matrix(kHead, TensorFinder::kAnyRows, spec.width);
+  FoundTensor embedding = table(kEmbedding, TensorFinder::kAnyRows);
+  FoundTensor head = table(kHead, TensorFinder::kAnyRows);
   // The shorter table is the vocabulary; the other's further rows are padding.
   const int64_t rows = std::min(embedding.matrix.rows(), head.matrix.rows());
-  tensors.matrix(embedding.matrix.rows() == rows ? kEmbedding : kHead, spec.vocabulary.value_or(rows),
-                 spec.width);
+  table(embedding.matrix.rows() == rows ? kEmbedding : kHead, spec.vocabulary.value_or(rows));
   // As in Transformers, a head that was saved and differs is used even if the settings tie it.
   if (tied && are_equal(embedding.matrix, head.matrix)) return {.embedding = embedding};
   embedding.matrix = embedding.matrix.slice_rows(0, rows);
   head.matrix = head.matrix.slice_rows(0, rows);
   return {.embedding = embedding, .head = head};
+}
+
+}  // namespace
+
+VocabularyTables find_vocabulary_tables(const ModelSpec& spec, TensorFinder& tensors) {
+  VocabularyTables tables = find_whole_tables(spec, tensors);
+  if (const std::optional<int> rows = spec.vocabulary_limit) {
+    if (*rows > tables.embedding.matrix.rows()) {
+      fail("tensor {} has {} rows, which is fewer than {}", tables.embedding.name,
+           tables.embedding.matrix.rows(), *rows);
+    }
+    tables.embedding.matrix = tables.embedding.matrix.slice_rows(0, *rows);
+    if (tables.head) tables.head->matrix = tables.head->matrix.slice_rows(0, *rows);
+  }
+  return tables;
 }
 
 }  // namespace isotone
