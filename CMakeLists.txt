@@ -20,10 +20,9 @@ set(folders
     src/engine
     apps/cli bench)
 if(ISOTONE_KERNELS_ONLY)
-  set(folders src/base src/system src/tensor src/program src/backend/reference src/backend/cpu bench)
-endif()
-if(NOT ISOTONE_CUDA)
-  list(REMOVE_ITEM folders src/backend/cuda)
+  set(folders src/base src/system src/tensor src/program src/backend/reference src/backend/cpu
+      src/backend/cuda bench)
+  set(ISOTONE_CUDA OFF)
 endif()
 foreach(folder IN LISTS folders)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

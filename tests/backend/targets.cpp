@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/cpu.h"
+#include "backend/cuda/cuda.h"
 
 namespace isotone::testing {
 
@@ -16,6 +17,22 @@ std::vector<Target> targets() {
                    .skip_reason = runs ? "" : "this processor lacks " + name,
                    .quantised_error = 1e-2,
                    .bf16_error = name == "avx512-bf16" ? 4e-3 : 0});
+  }
+  const std::vector<std::string> on_gpu = usable_cuda_kernel_sets();
+  for (const std::string& name : known_cuda_kernel_sets()) {
+    const bool runs = std::find(on_gpu.begin(), on_gpu.end(), name) != on_gpu.end();
+    all.push_back({.kernel_set = name,
+                   .make = [](Program program, const ExecutorOptions& options) -> std::unique_ptr<Executor> {
+                     return make_cuda_executor(std::move(program), options,
+                                               {.keep_f32_matrices = true, .keep_f32_tables = true});
+                   },
+                   .skip_reason = runs             ? ""
+                                  : on_gpu.empty() ? why_no_gpu()
+                                                   : "this GPU lacks " + name,
+                   .quantised_error = 2e-3,
+                   .f16_error = 1e-3,
+                   .bf16_error = 1e-3,
+                   .attention_error = 2e-3});
   }
   return all;
 }

@@ -1,0 +1,32 @@
+if(ISOTONE_CUDA)
+  # Not REQUIRED: without it the build goes on, and --device cuda says what is missing.
+  find_package(CUDAToolkit 12.3 QUIET)
+endif()
+
+if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+  message(STATUS "CUDA backend: ${CUDAToolkit_NVCC_EXECUTABLE}")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/absent.cpp$")
+
+  # The kernels are compiled once for each set. Later GPUs compile the Ampere set's PTX when they load it.
+  function(compile_kernel_set name is_hopper targets)
+    set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernel_set.cu)
+    add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
+      COMMENT "Building the ${name} kernels"
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O2 --fmad=false
+              --expt-relaxed-constexpr -Xcompiler=-fPIC -Xfatbin=-compress-all -I${PROJECT_SOURCE_DIR}/src
+              -DISOTONE_HOPPER=${is_hopper} -gencode=${targets} -MD -MF ${object}.d -c ${source} -o ${object})
+    set(sources ${sources} ${object} PARENT_SCOPE)
+  endfunction()
+  compile_kernel_set(ampere 0 "arch=compute_80,code=[sm_80,compute_80]")
+  compile_kernel_set(hopper 1 "arch=compute_90a,code=sm_90a")
+
+  add_library(isotone_cuda STATIC ${sources})
+  # The static runtime looks for the driver when first called, so the program starts without one.
+  target_link_libraries(isotone_cuda PRIVATE CUDA::cudart_static)
+else()
+  message(STATUS "CUDA backend: off")
+  add_library(isotone_cuda STATIC absent.cpp)
+endif()
+target_link_libraries(isotone_cuda PUBLIC isotone_program)

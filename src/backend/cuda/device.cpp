@@ -1,0 +1,149 @@
+#include "backend/cuda/device.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backend/cuda/cuda.h"
+#include "base/arithmetic.h"
+#include "base/fail.h"
+
+namespace isotone {
+namespace {
+
+// What the driver keeps for each block, and the most that any kernel declares for itself.
+constexpr int kFixedSharedBytes = 1024 + 5120;
+constexpr int64_t kMebibyte = 1 << 20;
+
+int attribute(cudaDeviceAttr which) {
+  int value = 0;
+  cuda::check(cudaDeviceGetAttribute(&value, which, 0));
+  return value;
+}
+
+[[noreturn]] void fail_memory(std::string_view purpose, int64_t needed, int64_t free) {
+  fail("out of GPU memory for {}: {} MiB are needed and {} MiB are free; use a smaller --quantize, --context or --chunk, or --device cpu",
+       purpose, divide_up(needed, kMebibyte), free / kMebibyte);
+}
+
+}  // namespace
+
+std::string why_no_gpu() {
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result == cudaErrorInsufficientDriver) {
+    return fmt::format("no NVIDIA driver for CUDA {} or later is installed", CUDART_VERSION / 1000);
+  }
+  if (result != cudaSuccess) return cudaGetErrorString(result);
+  if (attribute(cudaDevAttrComputeCapabilityMajor) < 8) return "the GPU is older than Ampere";
+  return {};
+}
+
+std::vector<std::string> usable_cuda_kernel_sets() {
+  if (!why_no_gpu().empty()) return {};
+  if (attribute(cudaDevAttrComputeCapabilityMajor) == 9) return known_cuda_kernel_sets();
+  return {"ampere"};
+}
+
+namespace cuda {
+
+uint64_t* trace_base; int trace_count; const void* trace_kernels[512];  // TUNE
+void check(cudaError_t result) {
+  if (result != cudaSuccess) fail("the GPU failed: {}; --device cpu runs without it", cudaGetErrorString(result));
+}
+
+Event make_event(unsigned flags) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, flags));
+  return Event(event);
+}
+
+Device::Device(const std::string& kernel_set, int64_t memory_limit) : memory_limit_(memory_limit) {
+  const std::vector<std::string> usable = usable_cuda_kernel_sets();
+  if (usable.empty()) fail("cannot use a GPU: {}", why_no_gpu());
+  const std::string& name = kernel_set.empty() ? usable[0] : kernel_set;
+  if (std::find(usable.begin(), usable.end(), name) == usable.end()) {
+    fail("this GPU cannot run the kernel set {}; it can run {}", name, usable[0]);
+  }
+  kernels_ = name == "hopper" ? hopper_kernels() : ampere_kernels();
+  multiprocessors_ = attribute(cudaDevAttrMultiProcessorCount);
+  multiprocessor_shared_bytes_ = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  stream_.reset(stream);
+}
+
+int Device::shared_bytes(int blocks) const { return multiprocessor_shared_bytes_ / blocks - kFixedSharedBytes; }
+
+int64_t Device::free_bytes() const {
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  const auto bytes = static_cast<int64_t>(free);
+  return memory_limit_ > 0 ? std::min(bytes, memory_limit_ - used_bytes_) : bytes;
+}
+
+void Device::require(int64_t bytes, std::string_view purpose) const {
+  const int64_t free = free_bytes();
+  if (bytes > free) fail_memory(purpose, bytes, free);
+}
+
+void Device::set_launch_mode(bool overlap, const int32_t* halted) {
+  overlap_ = overlap && kernels_.overlaps_launches;
+  overlap_ = overlap_ && tune("PDL", 1);  // TUNE
+  halted_ = halted;
+}
+
+void Device::launch(const void* function, const LaunchShape& shape, void* arguments) {
+  if (std::find(prepared_.begin(), prepared_.end(), function) == prepared_.end()) {
+    if (shape.shared_bytes > 0) check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes(1)));
+    // Kernels can share a multiprocessor only if they divide its memory alike.
+    check(cudaFuncSetAttribute(function, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
+    prepared_.push_back(function);
+  }
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = shape.grid,
+                                  .blockDim = shape.block,
+                                  .dynamicSmemBytes = static_cast<size_t>(shape.shared_bytes),
+                                  .stream = stream(),
+                                  .attrs = &overlap,
+                                  .numAttrs = overlap_ ? 1U : 0U};
+  std::array<void*, 2> parameters{arguments, &halted_};
+  if (trace_base) { trace_kernels[trace_count % 512] = function; halted_ = (const int32_t*)(trace_base + trace_count++ % 512 * 4096); }  // TUNE
+  check(cudaLaunchKernelExC(&config, function, parameters.data()));
+  ++launches_;
+}
+
+void Buffer::reserve(int64_t bytes) {
+  if (bytes <= size_) return;
+  if (memory_) {
+ check(cudaStreamSynchronize(device_.stream()));
+ ++device_.moves_;
+}
+  memory_.reset();
+  device_.used_bytes_ -= std::exchange(size_, 0);
+  if (device_.memory_limit_ > 0) device_.require(bytes, purpose_);
+  void* memory = nullptr;
+  const cudaError_t result = cudaMalloc(&memory, bytes);
+  if (result == cudaErrorMemoryAllocation) fail_memory(purpose_, bytes, device_.free_bytes());
+  check(result);
+  memory_.reset(memory);
+  size_ = bytes;
+  device_.used_bytes_ += bytes;
+  check(cudaMemsetAsync(memory, 0, bytes, device_.stream()));
+}
+
+void PinnedBuffer::reserve(int64_t bytes) {
+  if (bytes <= size_) return;
+  memory_.reset();
+  size_ = 0;
+  void* memory = nullptr;
+  check(cudaMallocHost(&memory, bytes));
+  memory_.reset(memory);
+  size_ = bytes;
+}
+
+}  // namespace cuda
+}  // namespace isotone

@@ -1,0 +1,129 @@
+// The GPU, its one stream, and owners of what the CUDA runtime hands out.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "backend/cuda/kernels/kernel_set.h"
+
+namespace isotone::cuda {
+
+inline int tune(const char* name, int otherwise) { const char* text = std::getenv(name); return text ? std::atoi(text) : otherwise; }  // TUNE
+
+void check(cudaError_t result);
+
+template <auto kRelease>
+struct Releaser {
+  template <class Handle>
+  void operator()(Handle handle) const {
+    kRelease(handle);
+  }
+};
+
+template <class Handle, auto kRelease>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<kRelease>>;
+
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+Event make_event(unsigned flags = cudaEventDisableTiming);
+
+struct LaunchShape {
+  dim3 grid;
+  dim3 block;
+  int shared_bytes = 0;
+};
+
+class Device {
+ public:
+  // `kernel_set` is empty for the fastest, and `memory_limit` is 0 for none.
+  Device(const std::string& kernel_set, int64_t memory_limit);
+
+  const KernelSet& kernels() const { return kernels_; }
+  cudaStream_t stream() const { return stream_.get(); }
+  int multiprocessors() const { return multiprocessors_; }
+  // The dynamic shared memory that each of `blocks` blocks on one multiprocessor can have.
+  int shared_bytes(int blocks) const;
+
+  int64_t used_bytes() const { return used_bytes_; }
+  int64_t free_bytes() const;
+  // Throws, naming `purpose` and both sizes, unless so many bytes are free.
+  void require(int64_t bytes, std::string_view purpose) const;
+  int64_t launches() const { return launches_; }
+  // How often a buffer has changed its address.
+  int64_t moves() const { return moves_; }
+
+  // Kernels launched from now on do nothing while `*halted` is set. They may start before the one
+  // ahead has ended if `overlap` is true.
+  void set_launch_mode(bool overlap, const int32_t* halted);
+
+  template <class Arguments>
+  void launch(Kernel<Arguments> kernel, const LaunchShape& shape, Arguments arguments) {
+    launch(reinterpret_cast<const void*>(kernel.function), shape, &arguments);
+  }
+
+ private:
+  friend class Buffer;
+
+  void launch(const void* function, const LaunchShape& shape, void* arguments);
+
+  KernelSet kernels_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  int multiprocessors_ = 0;
+  int multiprocessor_shared_bytes_ = 0;
+  int64_t memory_limit_;
+  int64_t used_bytes_ = 0;
+  int64_t launches_ = 0;
+  int64_t moves_ = 0;
+  bool overlap_ = false;
+  const int32_t* halted_ = nullptr;
+  std::vector<const void*> prepared_;  // kernels whose attributes are set
+};
+
+// GPU memory that only grows.
+class Buffer {
+ public:
+  // `purpose` is a literal, for the error when memory runs out.
+  Buffer(Device& device, std::string_view purpose) : device_(device), purpose_(purpose) {}
+  ~Buffer() { device_.used_bytes_ -= size_; }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  // If it has fewer bytes, waits for the GPU and moves to new memory, filled with zeros.
+  void reserve(int64_t bytes);
+
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(memory_.get());
+  }
+
+ private:
+  Device& device_;
+  std::string_view purpose_;
+  Owned<void*, cudaFree> memory_;
+  int64_t size_ = 0;
+};
+
+// Pinned host memory, which the GPU can address too, and which only grows.
+class PinnedBuffer {
+ public:
+  // The contents are lost if it has fewer bytes.
+  void reserve(int64_t bytes);
+
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(memory_.get());
+  }
+
+ private:
+  Owned<void*, cudaFreeHost> memory_;
+  int64_t size_ = 0;
+};
+
+}  // namespace isotone::cuda

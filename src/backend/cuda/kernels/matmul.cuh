@@ -1,0 +1,209 @@
+// The matrix product of a larger step. Resident blocks work through tiles of one band of weights by
+// kRows rows. Two warps feed rings of weights and of narrowed rows; eight warps each unpack one panel
+// into registers and multiply it.
+#pragma once
+
+#include "backend/cuda/kernels/outlet.cuh"
+#include "backend/cuda/kernels/unpack.cuh"
+
+namespace isotone::cuda {
+namespace {
+
+// One band by kRows rows, over all columns or one segment.
+template <int kRows>
+struct MatmulTask {
+  int tile, band, first_row, first_chunk, end_chunk;
+  const ProductPart* part;
+
+  __device__ static int row_tiles(const MatmulArguments& a) { return (a.product.rows + kRows - 1) / kRows; }
+  __device__ static int pieces(const MatmulArguments& a) { return a.partial_sums ? a.product.segments : 1; }
+  __device__ static int count(const MatmulArguments& a) { return row_tiles(a) * a.product.bands * pieces(a); }
+
+  __device__ MatmulTask(const MatmulArguments& a, int index) {
+    // Tasks sweep every band with one group of rows, which stays in the L2 cache meanwhile.
+    constexpr int kGroupTiles = 1024 / kRows;
+    tile = index / pieces(a);
+    const int group = tile / (kGroupTiles * a.product.bands);
+    const int within = tile % (kGroupTiles * a.product.bands);
+    const int group_tiles = min(kGroupTiles, row_tiles(a) - group * kGroupTiles);
+    first_row = (group * kGroupTiles + within % group_tiles) * kRows;
+    band = within / group_tiles;
+    part = &find_part<kBandPanels>(a.product, band);
+    const int columns = a.partial_sums ? a.product.segment_columns : a.product.padded_columns;
+    first_chunk = index % pieces(a) * columns / kChunkColumns;
+    end_chunk = min(first_chunk + columns / kChunkColumns, a.product.padded_columns / kChunkColumns);
+  }
+};
+
+template <int kRows>
+struct MatmulRings {
+  static constexpr int kInputBytes = kRows * kChunkColumns * 2;
+  Ring inputs, weights;
+  uint32_t input_slots;
+  uint8_t* weight_slots;
+};
+
+template <int kRows>
+__device__ inline void feed_weights(const MatmulArguments& a, MatmulRings<kRows>& rings) {
+  for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
+    const MatmulTask<kRows> task(a, index);
+    const PackedMatrix& weights = task.part->weights;
+    const int bytes = kBandPanels * weights.tile_bytes;
+    const uint8_t* next = tile_address(weights, task.band * kBandPanels, task.first_chunk / weights.tile_chunks);
+    for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += weights.tile_chunks, next += bytes) {
+      rings.weights.fill(shared_address(rings.weight_slots), a.weight_slot_bytes, next, bytes, a.product.rows <= kRows);
+    }
+  }
+}
+
+template <int kRows>
+__device__ inline void feed_inputs(const MatmulArguments& a, MatmulRings<kRows>& rings) {
+  await_inputs();
+  for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
+    const MatmulTask<kRows> task(a, index);
+    for (int chunk = task.first_chunk; chunk < task.end_chunk; ++chunk) {
+      const uint16_t* strip = a.input.data + (int64_t{chunk} * a.input.capacity + task.first_row) * kChunkColumns;
+      rings.inputs.fill(rings.input_slots, rings.kInputBytes, strip, rings.kInputBytes, false);
+    }
+  }
+}
+
+// Sums one segment from zero. Each chunk is unpacked while the one before it is being multiplied.
+template <int kRows>
+__device__ inline void multiply_segment(float (&sums)[kRows / 2], const MatmulArguments& a, MatmulRings<kRows>& rings, const PackedMatrix& weights, int warp, int chunks) {
+  const DType type = weights.type;
+  const int last_of_tile = weights.tile_chunks - 1;
+  const uint8_t* own_tiles = rings.weight_slots + warp * weights.tile_bytes;
+  uint32_t in_use = 0;
+  const auto step = [&](Fragment& fragment, int chunk) {
+    const int within = chunk & last_of_tile;
+    if (within == 0) rings.weights.await_full();
+    unpack(type, fragment, own_tiles + rings.weights.slot * a.weight_slot_bytes, within);
+    pin(fragment);
+    if (within == last_of_tile) {
+      arrive(rings.weights.empty());
+      rings.weights.advance();
+    }
+    rings.inputs.await_full();
+    begin_products();
+    multiply_tile<kRows>(sums, fragment, rings.input_slots + rings.inputs.slot * rings.kInputBytes);
+    end_products<1>();
+    if (chunk > 0) arrive(in_use);
+    in_use = rings.inputs.empty();
+    rings.inputs.advance();
+  };
+#pragma unroll
+  for (float& sum : sums) sum = 0;
+  pin(sums);
+  Fragment first, second;
+#pragma unroll 1
+  for (int chunk = 0; chunk < chunks; chunk += kHopper ? 2 : 1) {
+    step(first, chunk);
+    if constexpr (kHopper) step(second, chunk + 1);
+  }
+  end_products<0>();
+  pin(sums);
+  arrive(in_use);
+}
+
+// Publishes one segment's sums. The warp that comes last gets the total of all, and true.
+template <int kCount>
+__device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArguments& a, int panel_index, int segment) {
+  const int segments = a.product.segments;
+  float4* all = reinterpret_cast<float4*>(a.partial_sums) + int64_t{panel_index} * segments * kCount * 8 + lane_index();
+#pragma unroll
+  for (int i = 0; i < kCount; i += 4) __stcg(all + (segment * kCount + i) * 8, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+  __threadfence();
+  __syncwarp();
+  const bool last = lane_index() == 0 && atomicInc(a.arrivals + panel_index, segments - 1) == segments - 1;
+  if (!__any_sync(kAllLanes, last)) return false;
+  __threadfence();
+#pragma unroll
+  for (float& sum : sums) sum = 0;
+#pragma unroll 4
+  for (segment = 0; segment < segments; ++segment) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      const float4 more = __ldcg(all + (segment * kCount + i) * 8);
+      sums[i] += more.x, sums[i + 1] += more.y, sums[i + 2] += more.z, sums[i + 3] += more.w;
+    }
+  }
+  return true;
+}
+
+template <int kRows>
+__device__ inline void store_tile(const float (&sums)[kRows / 2], const MatmulArguments& a, const Outlet& outlet, int first_row) {
+  constexpr int kBatch = kRows < 64 ? 4 : 8;
+#pragma unroll
+  for (int first = 0; first < kRows / 8; first += kBatch) {
+    const int row = first_row + 8 * first + lane_index() % 4 * 2;
+    float2 residuals[2 * kBatch], scales[kBatch];
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) {
+      scales[j] = *reinterpret_cast<const float2*>(a.input.scales + row + 8 * j);
+      residuals[2 * j] = outlet.load_residual(row + 8 * j);
+      residuals[2 * j + 1] = outlet.load_residual(row + 8 * j + 1);
+    }
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) {
+      const float* four = sums + 4 * (first + j);
+      outlet.store(row + 8 * j, four[0], four[2], scales[j].x, residuals[2 * j]);
+      outlet.store(row + 8 * j + 1, four[1], four[3], scales[j].y, residuals[2 * j + 1]);
+    }
+  }
+}
+
+template <int kRows>
+__device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRows>& rings, int warp) {
+  await_inputs();
+  const int segment_chunks = a.product.segment_columns / kChunkColumns;
+  for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
+    const MatmulTask<kRows> task(a, index);
+    const Outlet outlet(a.product, *task.part, task.band * kBandPanels + warp);
+    float total[kRows / 2] = {};
+    if constexpr (kRows == 256) {
+      // No registers are left for a second sum, so this size takes only products of one segment.
+      multiply_segment(total, a, rings, task.part->weights, warp, task.end_chunk);
+    } else {
+#pragma unroll 1
+      for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += segment_chunks) {
+        float sums[kRows / 2];
+        multiply_segment(sums, a, rings, task.part->weights, warp, min(segment_chunks, task.end_chunk - chunk));
+#pragma unroll
+        for (int i = 0; i < kRows / 2; ++i) total[i] += sums[i];
+      }
+    }
+    if constexpr (kRows == 32) {
+      if (a.partial_sums && !gather_segments(total, a, task.tile * kBandPanels + warp, task.first_chunk / segment_chunks)) continue;
+    }
+    store_tile<kRows>(total, a, outlet, task.first_row);
+  }
+}
+
+template <int kRows>
+__global__ __launch_bounds__(matmul_threads(kRows), kRows == 32 ? 2 : 1) void matmul(const __grid_constant__ MatmulArguments a, const int32_t* halted) {
+  if (!begin_kernel(halted)) return;
+  __shared__ uint64_t barriers[2][2 * kMaxSlots];
+  uint8_t* memory = aligned_shared_memory();
+  MatmulRings<kRows> rings{{shared_address(barriers[0]), a.input_slots},
+                           {shared_address(barriers[1]), a.weight_slots},
+                           shared_address(memory),
+                           memory + a.input_slots * MatmulRings<kRows>::kInputBytes};
+  rings.inputs.init(kBandPanels);
+  rings.weights.init(kBandPanels);
+  __syncthreads();
+  const int warp = warp_index();
+  constexpr bool kMovesRegisters = kHopper && kRows >= 128;
+  if (warp >= kBandPanels) {
+    if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (warp == kBandPanels) feed_weights(a, rings);
+    if (warp == kBandPanels + 1) feed_inputs(a, rings);
+    if constexpr (!kHopper) asm volatile("cp.async.wait_all;" ::: "memory");
+  } else {
+    if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    multiply_tasks(a, rings, warp);
+  }
+}
+
+}  // namespace
+}  // namespace isotone::cuda

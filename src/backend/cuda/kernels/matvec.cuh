@@ -1,0 +1,141 @@
+// The matrix product of a step with very few rows, which is bound by memory. One block runs on each
+// multiprocessor and narrows the input for itself; each warp streams one segment of one panel. A block
+// takes half of a multiprocessor, so that the next product can load weights while this one runs.
+#pragma once
+
+#include "backend/cuda/kernels/outlet.cuh"
+#include "backend/cuda/kernels/rows.cuh"
+#include "backend/cuda/kernels/unpack.cuh"
+
+namespace isotone::cuda {
+namespace {
+
+// One warp's tiles, on their way through its own ring in shared memory.
+class TileStream {
+ public:
+  __device__ TileStream(uint8_t* ring, uint32_t barriers) : ring_(ring), barriers_(barriers) {
+    if (lane_index() < kMatvecSlots) init_barrier(barriers + lane_index() * 8, kCopyArrivals);
+    __syncwarp();
+  }
+
+  __device__ void open(const MatvecArguments& a, int panel, int segment) {
+    const PackedMatrix& weights = find_part<1>(a.product, panel).weights;
+    const int segment_tiles = a.product.segment_columns / kChunkColumns / weights.tile_chunks;
+    next_ = tile_address(weights, panel, segment * segment_tiles);
+    unread_ = min(segment_tiles, weights.tiles_per_panel - segment * segment_tiles);
+    slots_ = min(a.ring_bytes / weights.tile_bytes, kMatvecSlots);
+    for (int slot = 0; slot < min(slots_, unread_); ++slot) request(slot, weights.tile_bytes);
+    if (lane_index() < min(a.prefetched_tiles, unread_ - slots_)) {
+      prefetch_bytes(next_ + lane_index() * kBandPanels * weights.tile_bytes, weights.tile_bytes);
+    }
+  }
+
+  // Adds the open segment times the f16 rows at `input`, the lane's address for its first columns.
+  template <DType kType>
+  __device__ void multiply(float (&sums)[4], uint32_t input) {
+    constexpr Layout kLayout = layout_of(kType);
+#pragma unroll 1
+    for (int slot = 0; unread_ > 0; --unread_, input += kLayout.tile_columns() * 2) {
+      await_barrier(barriers_ + slot * 8, parities_ >> slot & 1);
+      parities_ ^= 1 << slot;
+#pragma unroll
+      for (int chunk = 0; chunk < kLayout.chunks; ++chunk) {
+        Fragment weights;
+        unpack<kType>(weights, ring_ + slot * kLayout.tile_bytes(), chunk);
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          uint32_t right[4];
+          load_operands<false>(right, input + (2 * chunk + half) * kChunkColumns);
+          multiply_16x8(sums, weights + 8 * half, right);
+          multiply_16x8(sums, weights + 8 * half + 4, right + 2);
+        }
+      }
+      __syncwarp();
+      if (unread_ > slots_) request(slot, kLayout.tile_bytes());
+      slot = slot + 1 == slots_ ? 0 : slot + 1;
+    }
+  }
+
+ private:
+  __device__ void request(int slot, int tile_bytes) {
+    start_copy(shared_address(ring_) + slot * tile_bytes, next_, tile_bytes, barriers_ + slot * 8, true);
+    next_ += kBandPanels * tile_bytes;
+  }
+
+  uint8_t* ring_;
+  uint32_t barriers_;
+  const uint8_t* next_ = nullptr;
+  int unread_ = 0;
+  int slots_ = 0;
+  uint32_t parities_ = 0;
+};
+
+__global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__ MatvecArguments a, const int32_t* halted) {
+  if (!a.late && !begin_kernel(halted)) return;
+  __shared__ uint64_t barriers[kMatvecWarps][kMatvecSlots];
+  __shared__ float4 segment_sums[kMatvecWarps][8][kMatvecRows / 2];
+  __shared__ float row_scales[kMatvecRows];
+  const Product& product = a.product;
+  const int warp = warp_index();
+  const int lane = lane_index();
+  uint8_t* rings = aligned_shared_memory();
+  auto* narrowed = reinterpret_cast<uint16_t*>(rings + kMatvecWarps * a.ring_bytes);
+  const int stride = product.padded_columns + kMatvecRowPadding;
+
+  const int round_panels = kMatvecWarps / product.segments;
+  const int segment = warp % product.segments;
+  const int own = warp / product.segments;  // which of a round's panels
+  const int begin = blockIdx.x * product.panels / gridDim.x;
+  const int end = (blockIdx.x + 1) * product.panels / gridDim.x;
+  const auto works = [&](int first) { return own < round_panels && first + own < end; };
+
+  RowReader reader(a.input, a.norm);
+  TileStream stream(rings + warp * a.ring_bytes, shared_address(barriers[warp]));
+  if (works(begin)) {
+    stream.open(a, begin + own, segment);
+    int panel = begin + own;
+    const ProductPart& part = find_part<1>(product, panel);
+    prefetch_line(part.weights.row_scales + panel * kPanelRows);
+  }
+  await_inputs();
+  if (a.late) let_next_kernel_start();
+#pragma unroll 1
+  for (int row = 0; row < product.rows; ++row) {
+    reader.start(row);
+    const float scale = narrow_row(reader, product.padded_columns, a.guard, [&](int column, uint2 halves) {
+      *reinterpret_cast<uint2*>(narrowed + row * stride + column) = halves;
+    });
+    if (threadIdx.x == 0) row_scales[row] = scale;
+    if (scale != 1 && threadIdx.x == 0 && blockIdx.x == 0) atomicAdd(&a.guard.status->rescaled_rows, 1);
+  }
+  __syncthreads();
+
+  const uint32_t input = shared_address(narrowed + min(lane % 8, product.rows - 1) * stride + segment * product.segment_columns + lane / 8 * 8);
+  const int row = lane % 4 * 2;
+#pragma unroll 1
+  for (int first = begin; first < end; first += round_panels) {
+    int panel = min(first + own, end - 1);
+    const ProductPart& part = find_part<1>(product, panel);
+    const Outlet outlet(product, part, panel);
+    const float2 residuals[2] = {outlet.load_residual(row), outlet.load_residual(row + 1)};
+    float sums[4] = {};
+    if (works(first)) with_packed_type(part.weights.type, [&](auto tag) { stream.multiply<decltype(tag)::value>(sums, input); });
+    if (works(first + round_panels)) stream.open(a, first + round_panels + own, segment);
+    const bool finishes = works(first) && segment == 0 && row < product.rows;
+    if (product.segments > 1) {
+      if (first != begin) __syncthreads();
+      if (row < kMatvecRows) segment_sums[warp][lane / 4][row / 2] = {sums[0], sums[1], sums[2], sums[3]};
+      __syncthreads();
+      for (int i = 1; finishes && i < product.segments; ++i) {
+        const float4 more = segment_sums[warp + i][lane / 4][row / 2];
+        sums[0] += more.x, sums[1] += more.y, sums[2] += more.z, sums[3] += more.w;
+      }
+    }
+    if (!finishes) continue;
+    outlet.store(row, sums[0], sums[2], row_scales[row], residuals[0]);
+    if (row + 1 < product.rows) outlet.store(row + 1, sums[1], sums[3], row_scales[row + 1], residuals[1]);
+  }
+}
+
+}  // namespace
+}  // namespace isotone::cuda

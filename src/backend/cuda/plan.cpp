@@ -1,0 +1,125 @@
+#include "backend/cuda/plan.h"
+
+#include <algorithm>
+
+#include "backend/cuda/workspace.h"
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "program/fuse.h"
+
+namespace isotone::cuda {
+namespace {
+
+using Launch = decltype(Stage::launch);
+
+// A thread an element.
+LaunchShape over_elements(int rows, const Activations& value) {
+  constexpr int kThreads = 256;
+  return {.grid = dim3(rows, divide_up(value.width, kThreads)), .block = dim3(kThreads)};
+}
+
+// A tied embedding reads the packed head, and an f32 one is packed to halve it.
+bool reads_packed(const Planner& planner, WeightId table) {
+  if (!planner.is_narrowed(table)) return false;
+  const Weight& weight = planner.program.weights[table];
+  if (weight.matrix.type() == DType::f32 && weight.role == Role::embedding) return true;
+  return std::any_of(planner.program.operations.begin(), planner.program.operations.end(), [&](const Operation& operation) {
+    const auto* matmul = std::get_if<Matmul>(&operation.action);
+    return matmul != nullptr && matmul->weight == table;
+  });
+}
+
+Launch launch_embed(Planner& planner, const Embed& op) {
+  EmbedArguments fixed{.by_position = op.index == Embed::Index::position};
+  if (reads_packed(planner, op.table)) {
+    fixed.packed = planner.weights.packed(op.table);
+  } else {
+    fixed.stored = planner.weights.stored(op.table);
+  }
+  return [fixed, op](const Frame& frame, int rows) {
+    EmbedArguments arguments = fixed;
+    arguments.places = frame.step.places;
+    arguments.sampled = frame.sampled;
+    arguments.output = frame.workspace.value(op.output);
+    frame.device.launch(frame.device.kernels().embed, over_elements(rows, arguments.output), arguments);
+  };
+}
+
+Launch launch_norm(const Planner& planner, const Norm& op) {
+  return [op, norm = planner.normaliser(op)](const Frame& frame, int rows) {
+    frame.device.launch(frame.device.kernels().norm, {.grid = dim3(rows), .block = dim3(kRowThreads)},
+                        {.input = frame.workspace.value(op.input), .output = frame.workspace.value(op.output), .norm = norm});
+  };
+}
+
+Launch launch_elementwise(const Activate& op, bool adds) {
+  return [op, adds](const Frame& frame, int rows) {
+    const ElementwiseArguments arguments{.left = frame.workspace.value(op.input),
+                                         .right = frame.workspace.value(op.factor),
+                                         .output = frame.workspace.value(op.output),
+                                         .adds = adds,
+                                         .activation = op.activation};
+    frame.device.launch(frame.device.kernels().elementwise, over_elements(rows, arguments.output), arguments);
+  };
+}
+
+Launch launch_select(const SelectOutputs& op) {
+  return [op](const Frame& frame, int rows) {
+    const SelectArguments arguments{.input = frame.workspace.value(op.input), .output = frame.workspace.value(op.output), .rows = frame.step.output_rows};
+    if (arguments.input.data == arguments.output.data) return;
+    frame.device.launch(frame.device.kernels().select_rows, over_elements(rows, arguments.output), arguments);
+  };
+}
+
+Stage plan_single(Planner& planner, std::span<const Operation> operations) {
+  const Action& action = operations[0].action;
+  Stage stage{.operations = operations.first(1), .kind = std::string(kind_name(action)), .name = "f32"};
+  if (const auto* embed = std::get_if<Embed>(&action)) {
+    stage.name = info(planner.program.weights[embed->table].matrix.type()).name;
+    stage.launch = launch_embed(planner, *embed);
+  } else if (const auto* norm = std::get_if<Norm>(&action)) {
+    stage.launch = launch_norm(planner, *norm);
+  } else if (const auto* activate = std::get_if<Activate>(&action)) {
+    stage.launch = launch_elementwise(*activate, /*adds=*/false);
+  } else if (const auto* add = std::get_if<Add>(&action)) {
+    stage.launch = launch_elementwise({.input = add->left, .factor = add->right, .output = add->output}, /*adds=*/true);
+  } else if (const auto* select = std::get_if<SelectOutputs>(&action)) {
+    stage.launch = launch_select(*select);
+  } else {
+    fail("{}: the GPU has no kernel for {}; run with --device cpu", operations[0].id, stage.kind);
+  }
+  return stage;
+}
+
+}  // namespace
+
+bool Planner::is_narrowed(WeightId weight) const {
+  if (options.f32_activations) return false;
+  const Weight& found = program.weights[weight];
+  if (found.matrix.type() != DType::f32) return true;
+  const bool is_table = found.role == Role::embedding || found.role == Role::head;
+  return found.role != Role::router && !(is_table ? gpu_options.keep_f32_tables : gpu_options.keep_f32_matrices);
+}
+
+Normaliser Planner::normaliser(const Norm& op) const {
+  return {.scale = weights.vector(op.scale), .bias = weights.vector(op.bias), .epsilon = op.epsilon, .centres = op.kind == Norm::Kind::layer};
+}
+
+bool Planner::covers_row(const Norm& op) const { return program.weights[op.scale].matrix.columns() == program.values[op.input].width; }
+
+Plan make_plan(Planner planner) {
+  planner.readers = count_readers(planner.program);
+  for (std::span<const Operation> rest = planner.program.operations; !rest.empty();) {
+    Stage stage;
+    for (const auto attempt : {plan_product, plan_heads, plan_attention, plan_single}) {
+      if (stage.operations.empty()) stage = attempt(planner, rest);
+    }
+    const ValueId output = output_of(rest[0].action);
+    if (output != kNone) stage.rows = planner.program.values[output].rows;
+    rest = rest.subspan(stage.operations.size());
+    planner.plan.stages.push_back(std::move(stage));
+  }
+  return std::move(planner.plan);
+}
+
+}  // namespace isotone::cuda

@@ -1,0 +1,161 @@
+// Attention, and the work on each head that leads up to it.
+#include <algorithm>
+
+#include "backend/cuda/plan.h"
+#include "backend/cuda/workspace.h"
+#include "base/arithmetic.h"
+
+namespace isotone::cuda {
+namespace {
+
+// A value on its way through a norm of each head and a rotation, either of which may be missing.
+struct Chain {
+  ValueId input = kNone;
+  ValueId output = kNone;
+  const Norm* norm = nullptr;
+  const Rope* rope = nullptr;
+  int head_dim = 0;
+};
+
+// Adds the operation to the chain that it continues, or starts one. False if it fits nowhere.
+bool extend(const Planner& planner, std::vector<Chain>& chains, const Action& action) {
+  Chain link;
+  if (const auto* norm = std::get_if<Norm>(&action); norm != nullptr && !planner.covers_row(*norm)) {
+    link = {norm->input, norm->output, norm, nullptr, static_cast<int>(planner.program.weights[norm->scale].matrix.columns())};
+  } else if (const auto* rope = std::get_if<Rope>(&action)) {
+    link = {rope->input, rope->output, nullptr, rope, rope->head_dim};
+  } else {
+    return false;
+  }
+  if (!chains.empty() && link.head_dim != chains[0].head_dim) return false;
+  for (Chain& chain : chains) {
+    if (chain.output != link.input) continue;
+    if (chain.rope != nullptr || link.rope == nullptr || planner.readers[link.input] != 1) return false;
+    chain.rope = link.rope;
+    chain.output = link.output;
+    return true;
+  }
+  chains.push_back(link);
+  return true;
+}
+
+// The queries, and the keys and values, that one launch handles.
+struct HeadWork {
+  Chain queries;
+  Chain keys;
+  const StoreKv* store = nullptr;
+  size_t operations = 0;
+};
+
+// Takes a StoreKv together with the chains of its keys and of the queries, or else one operation.
+HeadWork find_head_work(const Planner& planner, std::span<const Operation> operations) {
+  std::vector<Chain> chains;
+  size_t count = 0;
+  while (count < operations.size() && extend(planner, chains, operations[count].action)) ++count;
+  if (const auto* store = action_at<StoreKv>(operations, count)) {
+    const int head_dim = planner.program.cache_layers[store->cache_layer].head_dim;
+    HeadWork work{.keys = {.input = store->keys, .head_dim = head_dim}, .store = store, .operations = count + 1};
+    bool fits = true;
+    for (const Chain& chain : chains) {
+      const bool is_keys = chain.output == store->keys;
+      fits = fits && chain.head_dim == head_dim && chain.output != store->values && planner.program.values[chain.input].rows == Rows::tokens &&
+             (is_keys ? planner.readers[chain.output] == 1 : work.queries.input == kNone);
+      (is_keys ? work.keys : work.queries) = chain;
+    }
+    if (fits) return work;
+  }
+  chains.clear();
+  if (!extend(planner, chains, operations[0].action)) return {};
+  return {.queries = chains[0], .operations = 1};
+}
+
+HeadSource head_source(Planner& planner, const Chain& chain) {
+  HeadSource source;
+  if (chain.norm != nullptr) source.norm = planner.normaliser(*chain.norm);
+  if (chain.rope == nullptr) return source;
+  const Rotary& rotary = planner.program.rotaries[chain.rope->rotary];
+  source.frequencies = planner.weights.vector(rotary.frequencies);
+  source.pairs = static_cast<int>(rotary.frequencies.size());
+  source.halves = rotary.pairing == Rotary::Pairing::halves;
+  source.magnitude = rotary.magnitude;
+  return source;
+}
+
+void launch_tasks(const Frame& frame, AttentionArguments arguments) {
+  Device& device = frame.device;
+  const StepShape& shape = frame.step.shape;
+  const int padded_dim = arguments.cache.padded_dim;
+  const Kernel<AttentionArguments> kernel = device.kernels().attention[padded_dim / 128];
+  const int tile_bytes = kBlockPositions * padded_dim * 2;
+  const auto launch = [&](const TaskList* list, int blocks, int threads, int slots) {
+    arguments.list = list;
+    arguments.slots = std::min(slots, device.shared_bytes(1) / tile_bytes);
+    device.launch(kernel, {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = arguments.slots * tile_bytes}, arguments);
+  };
+  if (shape.has_small_tasks) launch(frame.step.small_tasks, tune("AT_GRID", 2) * device.multiprocessors(), 128, tune("AT_SLOTS", 4));
+  if (shape.large_tasks > 0) launch(frame.step.large_tasks, shape.large_tasks * arguments.cache.kv_heads, attention_threads(padded_dim), 8);
+}
+
+void lower(int& limit, int value) { limit = limit == 0 ? value : std::min(limit, value); }
+
+}  // namespace
+
+Stage plan_heads(Planner& planner, std::span<const Operation> operations) {
+  const HeadWork work = find_head_work(planner, operations);
+  if (work.operations == 0) return {};
+  HeadsArguments fixed{.queries = head_source(planner, work.queries),
+                       .keys = head_source(planner, work.keys),
+                       .head_dim = std::max(work.queries.head_dim, work.keys.head_dim)};
+  if (work.store != nullptr) fixed.cache = planner.cache.layer(work.store->cache_layer);
+  const auto launch = [fixed, work](const Frame& frame, int rows) {
+    constexpr int kWarps = 8;
+    HeadsArguments arguments = fixed;
+    arguments.queries.input = frame.workspace.value(work.queries.input);
+    arguments.keys.input = frame.workspace.value(work.keys.input);
+    arguments.values = frame.workspace.value(work.store != nullptr ? work.store->values : kNone);
+    arguments.output = frame.workspace.value(work.queries.output);
+    arguments.heads = arguments.output.width / arguments.head_dim;
+    arguments.cache.blocks = frame.step.blocks;
+    arguments.places = frame.step.places;
+    arguments.status = frame.step.status;
+    const dim3 grid(rows, divide_up(arguments.heads + arguments.cache.kv_heads, kWarps), divide_up(arguments.head_dim, 64));
+    frame.device.launch(frame.device.kernels().heads, {.grid = grid, .block = dim3(32, kWarps)}, arguments);
+  };
+  return {.operations = operations.first(work.operations),
+          .kind = std::string(kind_name(operations[work.operations - 1].action)),
+          .name = "heads",
+          .launch = launch};
+}
+
+Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
+  const auto* op = action_at<Attention>(operations, 0);
+  if (op == nullptr) return {};
+  const CacheLayer& layer = planner.program.cache_layers[op->cache_layer];
+  const int heads = planner.program.values[op->output].width / layer.head_dim;
+  const AttentionArguments fixed{.cache = planner.cache.layer(op->cache_layer), .head_dim = layer.head_dim, .group = heads / layer.kv_heads, .window = op->window, .scale = op->scale};
+  const bool plain = planner.options.f32_activations || fixed.cache.is_f32 || layer.head_dim % 2 != 0 || layer.head_dim > 256 || fixed.group > 64;
+  if (!plain) {
+    // A warp holds 16 pairs of a row and a head.
+    Plan& plan = planner.plan;
+    lower(plan.task_rows.small, 64 / fixed.group);
+    lower(plan.task_rows.large, attention_threads(fixed.cache.padded_dim) / 2 / fixed.group);
+    plan.partial_floats = std::max(plan.partial_floats, heads * (fixed.cache.padded_dim + kPartialExtra));
+    plan.kv_heads = std::max(plan.kv_heads, layer.kv_heads);
+  }
+  const auto launch = [fixed, op, heads, plain](const Frame& frame, int rows) {
+    AttentionArguments arguments = fixed;
+    arguments.queries = frame.workspace.value(op->queries);
+    arguments.output = frame.workspace.value(op->output);
+    arguments.cache.blocks = frame.step.blocks;
+    arguments.guard = frame.guard;
+    arguments.places = frame.step.places;
+    arguments.partials = frame.workspace.attention_partials();
+    arguments.arrivals = frame.workspace.arrivals();
+    if (!plain) return launch_tasks(frame, arguments);
+    const KernelSet& kernels = frame.device.kernels();
+    frame.device.launch(fixed.cache.is_f32 ? kernels.plain_attention_f32 : kernels.plain_attention_f16, {.grid = dim3(rows, heads), .block = dim3(32)}, arguments);
+  };
+  return {.operations = operations.first(1), .kind = "attention", .name = plain ? "plain" : "flash", .launch = launch};
+}
+
+}  // namespace isotone::cuda

@@ -1,0 +1,191 @@
+// Matrix products: which operations share a launch, how their columns are cut into segments, and
+// which kernel suits a number of rows.
+#include <algorithm>
+#include <array>
+
+#include "backend/cuda/plan.h"
+#include "backend/cuda/workspace.h"
+#include "base/arithmetic.h"
+
+namespace isotone::cuda {
+namespace {
+
+// A product with its weights in place, and its values still to be looked up.
+struct PlannedProduct {
+  Product product;
+  ValueId input = kNone;
+  Normaliser norm;
+  int parts = 0;
+  std::array<ValueId, kMaxParts> outputs{};
+  std::array<ValueId, kMaxParts> residuals{};
+  int tile_bytes = 0;  // the largest of any part
+
+  void add(const PackedMatrix& weights, const float* bias, ValueId residual, ValueId output) {
+    product.parts[parts] = {.weights = weights, .bias = bias};
+    product.panels += weights.panels;
+    product.bands += divide_up(weights.panels, kBandPanels);
+    tile_bytes = std::max(tile_bytes, weights.tile_bytes);
+    residuals[parts] = residual;
+    outputs[parts++] = output;
+  }
+};
+
+// As many segments as give every warp of a large GPU one, in a step of one row. The bits depend on
+// this, so it looks at the shape alone.
+void cut_segments(Product& product, int columns) {
+  constexpr int kBlocks = 128;
+  constexpr int kLeastColumns = 512;
+  const int wanted = std::max(kMatvecWarps / divide_up(product.panels, kBlocks), 1);
+  product.padded_columns = round_up(columns, kColumnMultiple);
+  product.segment_columns = std::max(round_up(divide_up(columns, wanted), kColumnMultiple), kLeastColumns);
+  product.segments = divide_up(product.padded_columns, product.segment_columns);
+}
+
+// False if the rows are too many or too long for it.
+bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Product& product) {
+  Device& device = frame.device;
+  if (product.rows > tune("MV_ROWS", 2)) return false;  // TUNE
+  if (product.rows > kMatvecRows) return false;
+  const int input_bytes = product.rows * (product.padded_columns + kMatvecRowPadding) * 2;
+  const int room = device.shared_bytes(device.kernels().overlaps_launches ? 2 : 1) - input_bytes;
+  int ring_bytes = std::min(room / kMatvecWarps / 32 * 32, kMatvecSlots * planned.tile_bytes);
+  ring_bytes = std::min(ring_bytes, tune("MV_SLOTS", 4) * planned.tile_bytes);  // TUNE
+  if (ring_bytes < 2 * planned.tile_bytes) return false;
+  device.launch(device.kernels().matvec,
+                {.grid = dim3(std::min(tune("MV_GRID", device.multiprocessors()), product.panels)),
+                 .block = dim3(kRowThreads),
+                 .shared_bytes = kMatvecWarps * ring_bytes + input_bytes},
+                {.product = product, .input = frame.workspace.value(planned.input), .norm = planned.norm, .guard = frame.guard, .ring_bytes = ring_bytes,
+                 .prefetched_tiles = tune("MV_L2", 0), .late = tune("MV_LATE", 0)});
+  return true;
+}
+
+void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Product& product) {
+  Device& device = frame.device;
+  MatmulArguments arguments{.product = product, .input = frame.workspace.narrow_rows(), .weight_slot_bytes = kBandPanels * planned.tile_bytes};
+  device.launch(device.kernels().narrow, {.grid = dim3(product.rows), .block = dim3(kRowThreads)},
+                {.input = frame.workspace.value(planned.input), .norm = planned.norm, .guard = frame.guard, .padded_columns = product.padded_columns, .output = arguments.input});
+
+  // The largest tile that the rows half fill, and that leaves few multiprocessors idle.
+  const auto tiles = [&](int size) { return product.bands * divide_up(product.rows, 32 << size); };
+  const auto fills_device = [&](int size) { return 100 * tiles(size) >= tune("MM_FILL", 70) * device.multiprocessors(); };
+  int size = product.segments == 1 && device.kernels().matmul[3].function != nullptr ? 3 : 2;
+  size = std::min(size, tune("MM_SIZE", 3));  // TUNE
+  while (size > 0 && (product.rows <= 16 << size || !fills_device(size))) --size;
+  int tasks = tiles(size);
+  if (!fills_device(size) && product.segments > 1 && tasks * product.segments <= Workspace::kPartialTiles) {
+    tasks *= product.segments;
+    arguments.partial_sums = frame.workspace.partial_sums();
+    arguments.arrivals = frame.workspace.arrivals();
+  }
+
+  const int input_bytes = (32 << size) * kChunkColumns * 2;
+  const bool two_fit = device.shared_bytes(2) >= 4 * input_bytes + 3 * arguments.weight_slot_bytes;
+  const int resident = size == 0 && two_fit ? 2 : 1;
+  const int room = device.shared_bytes(resident);
+  // Both rings reach about equally far ahead.
+  const int tile_chunks = product.parts[0].weights.tile_chunks;
+  arguments.weight_slots = std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes), size == 0 ? 3 : 2, kMaxSlots);
+  arguments.weight_slots += tune("MM_WSLOTS", 0);  // TUNE
+  const int weight_bytes = arguments.weight_slots * arguments.weight_slot_bytes;
+  arguments.input_slots = std::min((room - weight_bytes) / input_bytes, kMaxSlots);
+  device.launch(device.kernels().matmul[size],
+                {.grid = dim3(std::min(tasks, (size == 0 ? tune("MM_RES", resident) : 1) * device.multiprocessors())),
+                 .block = dim3(matmul_threads(32 << size)),
+                 .shared_bytes = weight_bytes + arguments.input_slots * input_bytes},
+                arguments);
+}
+
+void launch_product(const Frame& frame, const PlannedProduct& planned, int rows) {
+  Product product = planned.product;
+  product.rows = rows;
+  for (int i = 0; i < planned.parts; ++i) {
+    product.parts[i].output = frame.workspace.value(planned.outputs[i]);
+    product.parts[i].residual = frame.workspace.value(planned.residuals[i]).data;
+  }
+  if (!launch_matvec(frame, planned, product)) launch_matmul(frame, planned, product);
+}
+
+Stage plan_plain(Planner& planner, std::span<const Operation> operations) {
+  PlainMatmulArguments fixed;
+  Matmul op;
+  if (const auto* gated = action_at<GatedMatmul>(operations, 0)) {
+    op = {.input = gated->input, .weight = gated->gate, .output = gated->output};
+    fixed.up = planner.weights.stored(gated->up);
+    fixed.activation = gated->activation;
+  } else if (const auto* matmul = action_at<Matmul>(operations, 0)) {
+    op = *matmul;
+  } else {
+    return {};
+  }
+  fixed.weights = planner.weights.stored(op.weight);
+  fixed.bias = planner.weights.vector(op.bias);
+  const auto launch = [fixed, op](const Frame& frame, int rows) {
+    constexpr int kWarps = 8;
+    PlainMatmulArguments arguments = fixed;
+    arguments.residual = frame.workspace.value(op.residual).data;
+    arguments.input = frame.workspace.value(op.input);
+    arguments.output = frame.workspace.value(op.output);
+    arguments.rows = rows;
+    frame.device.launch(frame.device.kernels().plain_matmul,
+                        {.grid = dim3(divide_up(arguments.output.width, kWarps), divide_up(rows, kPlainRows)), .block = dim3(32, kWarps)}, arguments);
+  };
+  return {.operations = operations.first(1), .kind = "matmul", .name = "plain " + std::string(info(fixed.weights.type).name), .launch = launch};
+}
+
+// How many of the first operations are tensor-core products of one input that can share a launch.
+size_t count_parts(const Planner& planner, std::span<const Operation> operations) {
+  if (const auto* gated = action_at<GatedMatmul>(operations, 0)) return planner.is_narrowed(gated->gate) ? 1 : 0;
+  size_t count = 0;
+  for (; count < kMaxParts; ++count) {
+    const auto* matmul = action_at<Matmul>(operations, count);
+    if (matmul == nullptr || !planner.is_narrowed(matmul->weight)) break;
+    if (count > 0 && (matmul->input != action_at<Matmul>(operations, 0)->input || matmul->residual != kNone)) break;
+  }
+  return count;
+}
+
+// Whether `parts` products that follow the norm are all that read it.
+bool absorbs(const Planner& planner, const Norm& norm, std::span<const Operation> following, size_t parts) {
+  if (parts == 0 || !planner.covers_row(norm) || std::cmp_not_equal(planner.readers[norm.output], parts)) return false;
+  const auto* matmul = action_at<Matmul>(following, 0);
+  return (matmul != nullptr ? matmul->input : action_at<GatedMatmul>(following, 0)->input) == norm.output;
+}
+
+}  // namespace
+
+Stage plan_product(Planner& planner, std::span<const Operation> operations) {
+  const auto* norm = action_at<Norm>(operations, 0);
+  const auto products = operations.subspan(norm != nullptr ? 1 : 0);
+  const size_t parts = count_parts(planner, products);
+  if (norm != nullptr && !absorbs(planner, *norm, products, parts)) return {};
+  if (parts == 0) return plan_plain(planner, operations);
+
+  PlannedProduct planned;
+  if (const auto* gated = action_at<GatedMatmul>(products, 0)) {
+    planned.input = gated->input;
+    planned.product.gated = true;
+    planned.product.activation = gated->activation;
+    planned.add(planner.weights.packed(gated->gate, gated->up), nullptr, kNone, gated->output);
+  } else {
+    for (const Operation& operation : products.first(parts)) {
+      const auto& op = std::get<Matmul>(operation.action);
+      planned.input = op.input;
+      planned.add(planner.weights.packed(op.weight), planner.weights.vector(op.bias), op.residual, op.output);
+    }
+  }
+  if (norm != nullptr) {
+    planned.input = norm->input;
+    planned.norm = planner.normaliser(*norm);
+  }
+  cut_segments(planned.product, planner.program.values[planned.input].width);
+  planner.plan.narrow_columns = std::max(planner.plan.narrow_columns, planned.product.padded_columns);
+  std::string name;
+  for (int i = 0; i < planned.parts; ++i) name.append(i > 0 ? "+" : "").append(info(planned.product.parts[i].weights.type).name);
+  return {.operations = operations.first(operations.size() - products.size() + parts),
+          .kind = "matmul",
+          .name = name,
+          .launch = [planned](const Frame& frame, int rows) { launch_product(frame, planned, rows); }};
+}
+
+}  // namespace isotone::cuda

@@ -1,0 +1,146 @@
+#include "backend/cuda/step_table.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "base/arithmetic.h"
+
+namespace isotone::cuda {
+namespace {
+
+// Beyond this there is work for every multiprocessor, and further sequences are not split.
+constexpr int kMostPartialRows = 2048;
+constexpr size_t kAlignment = 16;
+constexpr size_t kLeastTableBytes = 64 << 10;
+
+struct Header {
+  Status status;
+  TaskList small_tasks;
+  TaskList large_tasks;
+};
+
+// A list, and where in the table it goes.
+template <class T>
+struct Section {
+  std::span<const T> items;
+  size_t offset = 0;
+
+  Section(std::span<const T> list, size_t& end) : items(list), offset(end) { end += round_up(list.size_bytes(), kAlignment); }
+  T* in(std::byte* table) const { return reinterpret_cast<T*>(table + offset); }
+  void copy_to(std::byte* table) const { std::copy(items.begin(), items.end(), in(table)); }
+};
+
+}  // namespace
+
+StepTable::StepTable(Device& device, Cache& cache, TaskRows task_rows)
+    : device_(device), cache_(cache), task_rows_(task_rows), table_(device, "the description of a step") {}
+
+void StepTable::list_rows_and_blocks(const Step& step) {
+  places_.clear();
+  blocks_.clear();
+  small_tasks_.clear();
+  large_tasks_.clear();
+  partial_rows_ = 0;
+  for (const StepSequence& sequence : step.sequences) {
+    const auto first_block = static_cast<int32_t>(blocks_.size());
+    for (int i = 0; i < sequence.rows; ++i) {
+      places_.push_back({.token = step.tokens[sequence.first_row + i], .position = sequence.first_position + i, .first_block = first_block});
+    }
+    for (const int32_t block : sequence.blocks.first(divide_up(sequence.first_position + sequence.rows, kBlockPositions))) {
+      blocks_.push_back(cache_.address(block));
+    }
+    if (task_rows_.large > 0) list_tasks(sequence, first_block);
+  }
+  // The longest start first.
+  std::sort(large_tasks_.begin(), large_tasks_.end(), [](const AttentionTask& left, const AttentionTask& right) { return left.first_position > right.first_position; });
+}
+
+void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
+  AttentionTask task{.first_row = sequence.first_row,
+                     .rows = sequence.rows,
+                     .first_position = sequence.first_position,
+                     .first_block = first_block,
+                     .settled_blocks = sequence.first_position / kBlockPositions,
+                     .first_partial = partial_rows_};
+  if (sequence.rows > task_rows_.small) {
+    for (int done = 0; done < sequence.rows; done += task_rows_.large) {
+      task.first_row = sequence.first_row + done;
+      task.first_position = sequence.first_position + done;
+      task.rows = std::min(task_rows_.large, sequence.rows - done);
+      large_tasks_.push_back(task);
+    }
+    return;
+  }
+  const int segments = divide_up(sequence.first_position + sequence.rows, kSegmentPositions);
+  if (partial_rows_ + segments * sequence.rows > kMostPartialRows) return small_tasks_.push_back(task);
+  partial_rows_ += segments * sequence.rows;
+  for (task.segment = 0; task.segment < segments; ++task.segment) small_tasks_.push_back(task);
+}
+
+void StepTable::list_orders(const StepDraws& draws) {
+  orders_.clear();
+  ids_.clear();
+  const auto outputs = static_cast<int>(draws.draws.size());
+  for (int output = 0; output < outputs; ++output) {
+    const Draw& draw = draws.draws[output];
+    const int window = draw.rule.penalty == 1 ? 0 : draw.rule.penalty_window;
+    const int unknown = std::min(window, draws.ahead);
+    const auto known = draw.history.last(std::min<size_t>(window - unknown, draw.history.size()));
+    ids_.insert(ids_.end(), known.begin(), known.end());
+    for (int ahead = draws.ahead - unknown; ahead < draws.ahead; ++ahead) ids_.push_back(future_token(ahead, output, outputs));
+    ids_.insert(ids_.end(), draw.stop_ids.begin(), draw.stop_ids.end());
+    orders_.push_back({.rule = draw.rule,
+                       .n = draw.n + draws.ahead,
+                       .penalised_count = static_cast<int32_t>(known.size()) + unknown,
+                       .stop_count = static_cast<int32_t>(draw.stop_ids.size()),
+                       .sampled_index = -1 - future_token(draws.ahead, output, outputs),
+                       .result = draws.results + output});
+  }
+}
+
+StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer& staging) {
+  list_rows_and_blocks(step);
+  list_orders(draws);
+  size_t size = round_up(sizeof(Header), kAlignment);
+  const Section<RowPlace> places(places_, size);
+  const Section<int32_t> output_rows(step.output_rows, size);
+  const Section<DrawOrder> orders(orders_, size);
+  const Section<std::byte*> blocks(blocks_, size);
+  const Section<AttentionTask> small_tasks(small_tasks_, size);
+  const Section<AttentionTask> large_tasks(large_tasks_, size);
+  const Section<int32_t> ids(ids_, size);
+  const auto capacity = static_cast<int64_t>(std::bit_ceil(std::max(size, kLeastTableBytes)));
+  table_.reserve(capacity);
+  staging.reserve(capacity);
+
+  std::byte* table = table_.data();
+  const int32_t* next_ids = ids.in(table);
+  for (DrawOrder& order : orders_) {
+    order.penalised = next_ids;
+    order.stop_ids = order.penalised + order.penalised_count;
+    next_ids = order.stop_ids + order.stop_count;
+  }
+  const Header header{.small_tasks = {small_tasks.in(table), static_cast<int32_t>(small_tasks_.size())},
+                      .large_tasks = {large_tasks.in(table), static_cast<int32_t>(large_tasks_.size())}};
+  std::memcpy(staging.data(), &header, sizeof header);
+  [&](const auto&... sections) { (sections.copy_to(staging.data()), ...); }(places, output_rows, orders, blocks, small_tasks, large_tasks, ids);
+  check(cudaMemcpyAsync(table, staging.data(), size, cudaMemcpyHostToDevice, device_.stream()));
+
+  auto* copied = table_.data<Header>();
+  return {.shape = {.rows = static_cast<int>(places_.size()),
+                    .outputs = static_cast<int>(step.output_rows.size()),
+                    .has_small_tasks = !small_tasks_.empty(),
+                    .large_tasks = header.large_tasks.count,
+                    .samples = !orders_.empty()},
+          .partial_rows = partial_rows_,
+          .status = &copied->status,
+          .small_tasks = &copied->small_tasks,
+          .large_tasks = &copied->large_tasks,
+          .places = places.in(table),
+          .output_rows = output_rows.in(table),
+          .orders = orders.in(table),
+          .blocks = blocks.in(table)};
+}
+
+}  // namespace isotone::cuda

@@ -1,0 +1,80 @@
+// A step as kernels read it: one table in GPU memory, written by one copy. Where each part lies
+// depends only on the step's shape, so a captured graph serves every step of that shape.
+#pragma once
+
+#include <compare>
+#include <span>
+#include <vector>
+
+#include "backend/cuda/cache.h"
+#include "backend/cuda/cuda.h"
+
+namespace isotone::cuda {
+
+// The most rows of one sequence that a block of the attention kernel takes; 0 if it is not used.
+struct TaskRows {
+  int small = 0;  // a sequence with no more rows than this gives each segment a block of its own
+  int large = 0;
+};
+
+// All that decides which kernels a step launches, and with what.
+struct StepShape {
+  int rows = 0;
+  int outputs = 0;
+  bool has_small_tasks = false;
+  int large_tasks = 0;
+  bool samples = false;
+  int epoch = tune("EPOCH", 0);  // TUNE
+
+  auto operator<=>(const StepShape&) const = default;
+};
+
+// Pointers into the table in GPU memory.
+struct StepView {
+  StepShape shape;
+  int partial_rows = 0;  // of attention results that wait to be folded
+  Status* status = nullptr;
+  const TaskList* small_tasks = nullptr;
+  const TaskList* large_tasks = nullptr;
+  const RowPlace* places = nullptr;
+  const int32_t* output_rows = nullptr;
+  const DrawOrder* orders = nullptr;
+  std::byte* const* blocks = nullptr;
+};
+
+// The draws of one step out of those that submit() queues.
+struct StepDraws {
+  std::span<const Draw> draws;
+  int ahead = 0;  // steps queued before this one
+  DrawResult* results = nullptr;
+};
+
+class StepTable {
+ public:
+  StepTable(Device& device, Cache& cache, TaskRows task_rows);
+
+  // Starts the copy from `staging`, which must stay as it is until the step has run.
+  StepView write(const Step& step, const StepDraws& draws, PinnedBuffer& staging);
+
+ private:
+  void list_rows_and_blocks(const Step& step);
+  void list_tasks(const StepSequence& sequence, int first_block);
+  void list_orders(const StepDraws& draws);
+
+  Device& device_;
+  Cache& cache_;
+  TaskRows task_rows_;
+  Buffer table_;
+  std::vector<RowPlace> places_;
+  std::vector<std::byte*> blocks_;
+  std::vector<AttentionTask> small_tasks_;
+  std::vector<AttentionTask> large_tasks_;
+  int partial_rows_ = 0;
+  std::vector<DrawOrder> orders_;
+  std::vector<int32_t> ids_;  // each order's penalised tokens, then its stop tokens
+};
+
+// The token that step `ahead` of a submit() draws for `output`, as RowPlace::token writes it.
+constexpr int32_t future_token(int ahead, int output, int outputs) { return -1 - (ahead * outputs + output); }
+
+}  // namespace isotone::cuda

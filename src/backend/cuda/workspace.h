@@ -1,0 +1,52 @@
+// The memory that a step works in: its values, which share places when their lives do not overlap,
+// and the kernels' scratch. It grows with the largest step so far.
+#pragma once
+
+#include <vector>
+
+#include "backend/cuda/plan.h"
+
+namespace isotone::cuda {
+
+class Workspace {
+ public:
+  // The most tiles of 32 rows whose segments can wait to be added.
+  static constexpr int kPartialTiles = 1024;
+
+  Workspace(Device& device, const Program& program, const Plan& plan);
+
+  // Makes room for a step, and for the tokens of `steps` like it. The addresses below may change.
+  void prepare(const StepView& step, int steps);
+  // What a step of this size needs.
+  int64_t bytes_for(int rows, int outputs) const;
+
+  // Null for kNone.
+  Activations value(ValueId id) const;
+  NarrowRows narrow_rows() const;
+  float* partial_sums() const { return partial_sums_.data<float>(); }
+  float* attention_partials() const { return attention_partials_.data<float>(); }
+  // Counters that are zero between kernels.
+  uint32_t* arrivals() const { return arrivals_.data<uint32_t>(); }
+  // Without the step's own orders and status.
+  SamplerArguments sampler() const;
+
+ private:
+  struct Place {
+    int64_t offset = 0;             // in floats for each row
+    ValueId selected_from = kNone;  // which it equals when every row is an output
+  };
+
+  void place_values(const Plan& plan);
+
+  const Program& program_;
+  int narrow_columns_;
+  int partial_floats_;
+  int kv_heads_;
+  std::vector<Place> places_;  // by value
+  std::array<int64_t, 2> row_floats_{};  // by Rows
+  std::array<int, 2> capacity_{};
+  bool selects_all_ = false;
+  Buffer token_values_, output_values_, narrow_, partial_sums_, attention_partials_, arrivals_, surveys_, candidates_, sampled_;
+};
+
+}  // namespace isotone::cuda
