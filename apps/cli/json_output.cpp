@@ -12,7 +12,7 @@ using Object = nlohmann::ordered_json;
 std::string dump(const Object& value) { return value.dump(-1, ' ', false, Object::error_handler_t::replace); }
 
 Object stats_object(const Stats& stats) {
-  return {{"prompt_tokens", stats.prompt_tokens},
+  Object object = {{"prompt_tokens", stats.prompt_tokens},
           {"cached_tokens", stats.cached_tokens},
           {"generated_tokens", stats.generated_tokens},
           {"load_ms", stats.load_ms},
@@ -21,6 +21,12 @@ Object stats_object(const Stats& stats) {
           {"decode_ms", stats.decode_ms},
           {"total_ms", stats.total_ms},
           {"memory_bytes", stats.memory_bytes}};
+  if (!stats.gpu) return object;
+  const GpuStats& gpu = *stats.gpu;
+  object["gpu"] = {{"batched_steps", gpu.batched_steps}, {"batched_ms", gpu.batched_ms}, {"single_steps", gpu.single_steps}, {"single_ms", gpu.single_ms},
+    {"recording_ms", gpu.recording_ms}, {"submissions", gpu.submissions}, {"waits", gpu.waits}, {"waiting_ms", gpu.waiting_ms},
+    {"rescaled_rows", gpu.rescaled_rows}, {"memory_bytes", gpu.memory_bytes}};
+  return object;
 }
 
 Object diagnostics_object(const Diagnostics& diagnostics) {

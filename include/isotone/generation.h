@@ -53,6 +53,20 @@ struct Diagnostics {
   int infinities = 0;
 };
 
+// What a GPU did in the steps of one request, which other requests may have shared.
+struct GpuStats {
+  int batched_steps = 0;  // queued ahead of the host
+  int single_steps = 0;
+  double batched_ms = 0;
+  double single_ms = 0;
+  double recording_ms = 0;  // describing steps and launching them
+  double waiting_ms = 0;
+  int64_t submissions = 0;  // of kernels or of whole graphs
+  int64_t waits = 0;
+  int64_t rescaled_rows = 0;  // that f16 could not hold as they were
+  int64_t memory_bytes = 0;
+};
+
 struct Stats {
   int prompt_tokens = 0;
   int cached_tokens = 0;  // of the prompt, not computed again
@@ -63,6 +77,7 @@ struct Stats {
   double decode_ms = 0;       // from the first token to the last
   double total_ms = 0;        // of the call
   int64_t memory_bytes = 0;   // the most that the process has had resident
+  std::optional<GpuStats> gpu;
 };
 
 // A part of the compiled program.

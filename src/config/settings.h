@@ -13,7 +13,7 @@ constexpr int kMaxContext = 1 << 24;
 struct Settings {
   std::string device;  // empty for the fastest present
   std::optional<int> threads;
-  int chunk = 512;
+  std::optional<int> chunk;
   std::string quantize;  // empty to keep the stored types
 
   double temperature = 1;
@@ -55,9 +55,9 @@ struct Settings {
   bool disable_command_batching = false;
   bool disable_multi_token_decode = false;
   bool keep_f32_weights = false;
+  bool prefer_f16_tables = true;
   bool widening = true;
   double widening_threshold = 65500;
-  bool widening_includes_non_finite = true;
 };
 
 }  // namespace isotone

@@ -40,14 +40,18 @@ class Workload {
     work_ = work;
     decode_ = phase.decode;
     const Stopwatch stopwatch;
-    for (int i = 0; i < phase.feeds; ++i) feed(phase.tokens, profile);
+    if (phase.decode && runtime_.gpu != nullptr && work == nullptr && profile == nullptr) {
+      generate(phase.feeds);
+    } else {
+      for (int i = 0; i < phase.feeds; ++i) feed(phase.tokens, profile);
+    }
     const double ms = stopwatch.ms();
     for (Sequence& sequence : sequences_) sequence.rewind(depth);
     return ms;
   }
 
  private:
-  void feed(int tokens, Profile* profile) {
+  void add_tokens(int tokens) {
     for (Sequence& sequence : sequences_) {
       for (int i = 0; i < tokens; ++i) {
         sequence.tokens.push_back(
@@ -55,6 +59,33 @@ class Workload {
       }
       sequence.first_output = sequence.length() - 1;
     }
+  }
+
+  // As a reply is made on a GPU: it samples each token, by the default settings, and runs ahead.
+  void generate(int tokens) {
+    const Settings defaults;
+    const Draw draw{.rule = {.top_k = defaults.top_k, .top_p = static_cast<float>(defaults.top_p)}};
+    std::vector<Draw> draws;
+    while (tokens > 0) {
+      add_tokens(1);
+      const Plan& plan = scheduler_.plan();
+      const int steps = scheduler_.plan_ahead(std::min(tokens, runtime_.steps_ahead));
+      draws.assign(plan.output_rows.size(), draw);
+      runtime_.gpu->submit(plan.step(), draws, steps);
+      for (int step = 0; step < steps; ++step) runtime_.gpu->collect();
+      for (const Plan::Part& part : plan.parts) part.sequence->advance(steps);
+      add_tokens(steps - 1);
+      finish_steps(nullptr);
+      tokens -= steps;
+    }
+  }
+
+  void feed(int tokens, Profile* profile) {
+    add_tokens(tokens);
+    finish_steps(profile);
+  }
+
+  void finish_steps(Profile* profile) {
     for (const Plan* plan = &scheduler_.plan(); !plan->parts.empty(); plan = &scheduler_.plan()) {
       run_step(plan->step(), profile);
       for (size_t part = 0; part < plan->parts.size(); ++part) scheduler_.commit(part);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "backend/cuda/cuda.h"
 #include "config/settings.h"
 #include "engine/warn.h"
 #include "program/executor.h"
@@ -15,8 +16,11 @@ std::string choose_device(const Settings& settings);
 
 bool is_gpu(const std::string& device);
 
-// Fills in options.kernel_set from kernelPath and its policy.
+GpuOptions gpu_options_of(const Settings& settings);
+
+// Both fill in options.kernel_set from kernelPath and its policy.
 std::unique_ptr<Executor> make_executor(Program program, ExecutorOptions options, const Settings& settings,
                                         const Warn& warn);
+std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options, const GpuOptions& gpu_options, const Settings& settings, const Warn& warn);
 
 }  // namespace isotone

@@ -38,6 +38,7 @@ void run_alone(Executor& executor, const Plan& plan, size_t index, std::span<flo
 Engine::Engine(Runtime runtime) : runtime_(std::move(runtime)), scheduler_(runtime_.schedule) {
   // Untouched, it takes no memory, and a step cannot fail for want of it after its plan is made.
   result_.reserve(static_cast<size_t>(runtime_.schedule.max_outputs) * runtime_.info.vocabulary);
+  if (runtime_.gpu != nullptr) run_ahead_.emplace(*runtime_.gpu, runtime_.steps_ahead);
 }
 
 Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest request,
@@ -106,15 +107,39 @@ Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_st
   if (error) std::rethrow_exception(error);
   Outcome outcome{.cached_tokens = std::max(job->sequence.reused, 0), .profile = std::move(job->profile)};
   if (job->request.profile) outcome.profile.kernels = list_kernels(*runtime_.executor);
+  if (run_ahead_) outcome.gpu = job->gpu;
   return outcome;
 }
 
 void Engine::step(Lock& lock) {
-  const Plan& plan = scheduler_.plan();
+  if (!run_ahead_) return step_on_host(lock, scheduler_.plan());
+  if (!run_ahead_->has_steps()) {
+    const Plan& plan = scheduler_.plan();
+    std::vector<std::shared_ptr<Job>> jobs;
+    for (const Plan::Part& part : plan.parts) jobs.push_back(job_of(part.sequence));
+    if (!run_ahead_->begin(scheduler_, plan, std::move(jobs))) return step_on_host(lock, plan);
+  }
+  unlocked(lock, [this] { run_ahead_->wait(); });
+  run_ahead_->deliver();
+  retire_jobs();
+}
+
+// `work` does not throw.
+void Engine::unlocked(Lock& lock, const std::function<void()>& work) {
+  stepping_ = true;
+  lock.unlock();
+  work();
+  lock.lock();
+  stepping_ = false;
+  ++steps_;
+  stepped_.notify_all();
+}
+
+void Engine::step_on_host(Lock& lock, const Plan& plan) {
   const size_t width = runtime_.info.vocabulary;
   const size_t size = plan.output_rows.size() * width;
   // Logits for a lone job go straight to their place, which halves the memory they take.
-  Job& first = job_of(plan.parts.at(0).sequence);
+  Job& first = *job_of(plan.parts.at(0).sequence);
   const bool in_place = plan.parts.size() == 1 && first.wants_logits();
   if (!in_place && result_.size() < size) result_.resize(size);
   const std::span<float> result(in_place ? first.logits.data() + first.logits_filled : result_.data(), size);
@@ -122,18 +147,18 @@ void Engine::step(Lock& lock) {
       std::any_of(jobs_.begin(), jobs_.end(), [](auto& job) { return job->request.profile; });
   errors_.assign(plan.parts.size(), nullptr);
 
-  stepping_ = true;
-  lock.unlock();
+  const GpuStatistics before = run_ahead_ ? runtime_.gpu->statistics() : GpuStatistics();
   const Stopwatch duration;
-  execute(plan, result, profile);
-  lock.lock();
-  stepping_ = false;
-  ++steps_;
-  stepped_.notify_all();
+  unlocked(lock, [&] { execute(plan, result, profile); });
 
   for (size_t index = 0; index < plan.parts.size(); ++index) {
     const Plan::Part& part = plan.parts[index];
-    Job& job = job_of(part.sequence);
+    Job& job = *job_of(part.sequence);
+    if (run_ahead_) {
+      add_gpu_work(job.gpu, before, runtime_.gpu->statistics());
+      ++job.gpu.single_steps;
+      job.gpu.single_ms += duration.ms();
+    }
     job.error = errors_[index] ? errors_[index] : attempt([&] {
       scheduler_.commit(index);
       if (job.request.profile)
@@ -141,8 +166,7 @@ void Engine::step(Lock& lock) {
       if (part.outputs > 0) deliver(job, result.subspan(part.first_output * width, part.outputs * width));
     });
     job.done = job.done || job.error;
-    // After a failed step its pages cannot be trusted by another prompt.
-    if (errors_[index]) job.sequence.rewind(0);
+    if (errors_[index]) job.fail(errors_[index]);
   }
   retire_jobs();
 }
@@ -154,8 +178,8 @@ void Engine::retire_jobs() {
   std::erase_if(jobs_, [](const auto& job) { return job->done; });
 }
 
-Job& Engine::job_of(const Sequence* sequence) const {
-  return **std::find_if(jobs_.begin(), jobs_.end(), [&](auto& job) { return &job->sequence == sequence; });
+const std::shared_ptr<Job>& Engine::job_of(const Sequence* sequence) const {
+  return *std::find_if(jobs_.begin(), jobs_.end(), [&](auto& job) { return &job->sequence == sequence; });
 }
 
 void Engine::execute(const Plan& plan, std::span<float> result, bool profile) {

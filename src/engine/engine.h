@@ -6,11 +6,13 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/job.h"
 #include "engine/loading.h"
+#include "engine/run_ahead.h"
 
 namespace isotone {
 
@@ -23,6 +25,7 @@ class Engine {
   struct Outcome {
     int cached_tokens = 0;
     Profile profile;
+    std::optional<GpuStats> gpu;
   };
 
   explicit Engine(Runtime runtime);
@@ -38,8 +41,10 @@ class Engine {
   void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
   Outcome run(const std::shared_ptr<Job>& job, const OnStep& on_step);
   void step(Lock& lock);
+  void step_on_host(Lock& lock, const Plan& plan);
+  void unlocked(Lock& lock, const std::function<void()>& work);
   void retire_jobs();
-  Job& job_of(const Sequence* sequence) const;
+  const std::shared_ptr<Job>& job_of(const Sequence* sequence) const;
   void execute(const Plan& plan, std::span<float> result, bool profile);
   void deliver(Job& job, std::span<float> rows);
 
@@ -47,6 +52,7 @@ class Engine {
   Scheduler scheduler_;
   std::vector<std::shared_ptr<Job>> jobs_;  // their pages go before the scheduler's pool does
   sampling::Sampler sampler_;
+  std::optional<RunAhead> run_ahead_;  // on a GPU
 
   // Guards the members above and every job. It is released while the executor runs.
   std::mutex mutex_;

@@ -44,4 +44,10 @@ void Job::accept(NewToken token) {
   unread.push_back(std::move(token));
 }
 
+void Job::fail(std::exception_ptr cause) {
+  error = std::move(cause);
+  done = true;
+  sequence.rewind(0);
+}
+
 }  // namespace isotone

@@ -38,6 +38,7 @@ struct Job {
   std::vector<float> logits;  // every row asked for, one after another
   size_t logits_filled = 0;
   Profile profile;
+  GpuStats gpu;
   Stopwatch age;
   std::exception_ptr error;
   bool done = false;
@@ -47,6 +48,8 @@ struct Job {
   void sample(std::span<float> row, sampling::Sampler& sampler);
   // Appends a token, wherever it was picked.
   void accept(NewToken token);
+  // Ends the job. Its pages cannot be trusted by another prompt.
+  void fail(std::exception_ptr cause);
 };
 
 }  // namespace isotone

@@ -18,6 +18,7 @@ namespace isotone {
 namespace {
 
 constexpr size_t kMaxConfigBytes = 1 << 20;
+constexpr int kGpuChunk = 2048;
 
 // Before any download. Capitals, as in the names of GGUF files, become small letters.
 void check_quantize(Config& config) {
@@ -37,6 +38,12 @@ bool can_download(const std::string& name) {
   return is_hub_name(name) && (!name.ends_with(".gguf") || name.find(':') != std::string::npos);
 }
 
+void lay_out_pages(SchedulerOptions& schedule, const Capacity& capacity, const Settings& settings) {
+  const int page_positions = settings.kv_layout == "contiguous" ? capacity.context : settings.page_size;
+  schedule.pages = divide_up(capacity.context, page_positions) * capacity.sequences;
+  schedule.blocks_per_page = divide_up(page_positions, kBlockPositions);
+}
+
 }  // namespace
 
 Config read_config(const LoadOptions& options) {
@@ -46,7 +53,10 @@ Config read_config(const LoadOptions& options) {
   }
   for (const Setting& setting : options.settings) config.set(setting.key, setting.value, setting.source);
   check_quantize(config);
-  const std::vector<std::string> idle = config.keys_without_effect(is_gpu(choose_device(config.values())));
+  // Looking for a GPU takes time, which a command that runs no model should not spend.
+  std::vector<std::string> idle = config.keys_without_effect(/*on_gpu=*/false);
+  const bool asks_for_gpu = is_gpu(config.values().device);
+  if ((asks_for_gpu || !idle.empty()) && is_gpu(choose_device(config.values()))) idle = config.keys_without_effect(/*on_gpu=*/true);
   if (!idle.empty()) {
     warnings_of(options)(fmt::format("these settings have no effect here: {}", fmt::join(idle, ", ")));
   }
@@ -94,18 +104,17 @@ int choose_threads(const Settings& settings) {
 }
 
 Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn) {
-  const int page_positions = settings.kv_layout == "contiguous" ? capacity.context : settings.page_size;
+  const std::string device = choose_device(settings);
   Runtime runtime;
   SchedulerOptions& schedule = runtime.schedule;
-  schedule.chunk = settings.chunk;
+  schedule.chunk = settings.chunk.value_or(is_gpu(device) ? kGpuChunk : schedule.chunk);
   schedule.max_outputs = std::max(schedule.max_outputs, capacity.sequences);
-  schedule.pages = divide_up(capacity.context, page_positions) * capacity.sequences;
-  schedule.blocks_per_page = divide_up(page_positions, kBlockPositions);
+  lay_out_pages(schedule, capacity, settings);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;
   runtime.context_can_grow = !model.context_is_hard || capacity.context < model.context_length;
   runtime.info = {.family = model.family,
-                  .device = choose_device(settings),
+                  .device = device,
                   .threads = choose_threads(settings),
                   .context = capacity.context,
                   .vocabulary = model.program.values[model.program.result].width};
@@ -115,7 +124,23 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
       .cache_blocks = schedule.pages * schedule.blocks_per_page,
       .kv_type = runtime.kv_type,
       .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32"};
-  runtime.executor = make_executor(std::move(model.program), options, settings, warn);
+  if (is_gpu(device)) {
+    GpuOptions gpu_options = gpu_options_of(settings);
+    gpu_options.token_limit = runtime.token_limit;
+    const int page_blocks = divide_up(settings.page_size, kBlockPositions);
+    gpu_options.least_cache_blocks = capacity.may_shrink ? std::min(page_blocks, options.cache_blocks) : options.cache_blocks;
+    std::unique_ptr<GpuExecutor> gpu = make_gpu_executor(std::move(model.program), options, gpu_options, settings, warn);
+    if (gpu->cache_blocks() < options.cache_blocks) {
+      runtime.info.context = gpu->cache_blocks() / page_blocks * settings.page_size;
+      lay_out_pages(schedule, {.context = runtime.info.context}, settings);
+      warn(fmt::format("the GPU's memory holds a context of {} tokens, not the model's {}", runtime.info.context, capacity.context));
+    }
+    runtime.gpu = gpu.get();
+    runtime.steps_ahead = gpu_options.ring_steps;
+    runtime.executor = std::move(gpu);
+  } else {
+    runtime.executor = make_executor(std::move(model.program), options, settings, warn);
+  }
   runtime.info.kernel_set = runtime.executor->kernel_set();
   return runtime;
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "backend/cuda/cuda.h"
 #include "config/config.h"
 #include "engine/warn.h"
 #include "model/load.h"
@@ -28,10 +29,13 @@ int choose_threads(const Settings& settings);
 struct Capacity {
   int context = 0;
   int sequences = 1;
+  bool may_shrink = false;  // to what a GPU has room for
 };
 
 struct Runtime {
   std::unique_ptr<Executor> executor;
+  GpuExecutor* gpu = nullptr;  // the executor, if it is one
+  int steps_ahead = 1;  // the most that a GPU queues at once
   SchedulerOptions schedule;
   DType kv_type = DType::f16;
   int token_limit = 0;  // ids stay below this

@@ -34,7 +34,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
   });
   if (options.weights) {
     LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
-    const Capacity capacity{.context = choose_context(model, settings, warn)};
+    const Capacity capacity{.context = choose_context(model, settings, warn), .may_shrink = !settings.context};
     Runtime runtime = make_runtime(std::move(model), capacity, settings, warn);
     info = runtime.info;
     loaded_engine = std::make_unique<Engine>(std::move(runtime));
@@ -89,6 +89,7 @@ Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const G
 
   Reply reply = builder.finish(cancelled ? FinishReason::cancelled : FinishReason::length);
   stats.cached_tokens = outcome.cached_tokens;
+  stats.gpu = outcome.gpu;
   stats.generated_tokens = static_cast<int>(reply.ids.size());
   stats.memory_bytes = peak_resident_bytes();
   stats.total_ms = call.ms();

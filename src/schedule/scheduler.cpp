@@ -13,6 +13,11 @@ void give_up_pages(Sequence& sequence) {
 
 }  // namespace
 
+void Sequence::advance(int rows) {
+  computed += rows;
+  first_output = std::max(first_output, computed);
+}
+
 void Sequence::rewind(int position) {
   tokens.resize(position);
   computed = std::min(computed, position);
@@ -64,11 +69,24 @@ const Plan& Scheduler::plan() {
   return plan_;
 }
 
-void Scheduler::commit(size_t part) {
-  Sequence& sequence = *plan_.parts[part].sequence;
-  sequence.computed += plan_.sequences[part].rows;
-  sequence.first_output = std::max(sequence.first_output, sequence.computed);
+int Scheduler::plan_ahead(int steps) {
+  if (steps == 1 || plan_.parts.size() < sequences_.size()) return 1;
+  int needed = 0;
+  for (size_t part = 0; part < plan_.parts.size(); ++part) {
+    const Sequence& sequence = *plan_.parts[part].sequence;
+    if (plan_.parts[part].outputs != 1 || sequence.computed + plan_.sequences[part].rows < sequence.length()) return 1;
+    needed += sequence.table.pages_needed(sequence.length(), sequence.length() + steps - 1);
+  }
+  if (needed > pool_.free_pages()) return 1;
+  for (size_t part = 0; part < plan_.parts.size(); ++part) {
+    Sequence& sequence = *plan_.parts[part].sequence;
+    sequence.table.make_writable(sequence.length(), sequence.length() + steps - 1, plan_.copies);
+    plan_.sequences[part].blocks = sequence.table.blocks();
+  }
+  return steps;
 }
+
+void Scheduler::commit(size_t part) { plan_.parts[part].sequence->advance(plan_.sequences[part].rows); }
 
 void Scheduler::adopt_prefix(Sequence& sequence) {
   // A position whose logits are wanted must run, even if its keys and values are known.

@@ -31,6 +31,8 @@ struct Sequence {
   PageTable table;
 
   int length() const { return static_cast<int>(tokens.size()); }
+  // Records that the cache holds so many more positions.
+  void advance(int rows);
   // Forgets every token from `position` on.
   void rewind(int position);
 };
@@ -63,6 +65,9 @@ class Scheduler {
 
   // The next step, valid until the next call. It is empty only if every token is computed.
   const Plan& plan();
+  // Gives the plan's sequences pages for `steps` steps in all, each later one adding a token to every
+  // sequence. Returns `steps`, or 1 if some sequence is not ready for that or pages are short.
+  int plan_ahead(int steps);
   // Records that one part of the plan has run.
   void commit(size_t part);
 

@@ -4,7 +4,7 @@
 
 namespace isotone {
 
-std::string why_no_gpu() { return "this program was built without CUDA; install nvcc and build it again"; }
+std::string why_no_gpu() { return "this program was built without CUDA"; }
 
 std::vector<std::string> usable_cuda_kernel_sets() { return {}; }
 

@@ -17,8 +17,8 @@ class Cache {
   CacheView layer(int index) const { return layers_[index]; }
   std::byte* address(int32_t block);
   void copy_block(int32_t from, int32_t to);
-  // How many blocks there is room for, with `spare_bytes` left over. Throws if there is none.
-  int64_t room(int64_t spare_bytes) const;
+  // How many blocks there is room for, with `spare_bytes` left over. Throws if fewer than `least`.
+  int64_t room(int64_t spare_bytes, int64_t least) const;
 
  private:
   Device& device_;

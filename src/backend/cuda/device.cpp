@@ -21,11 +21,6 @@ int attribute(cudaDeviceAttr which) {
   return value;
 }
 
-[[noreturn]] void fail_memory(std::string_view purpose, int64_t needed, int64_t free) {
-  fail("out of GPU memory for {}: {} MiB are needed and {} MiB are free; use a smaller --quantize, --context or --chunk, or --device cpu",
-       purpose, divide_up(needed, kMebibyte), free / kMebibyte);
-}
-
 }  // namespace
 
 std::string why_no_gpu() {
@@ -52,13 +47,25 @@ void check(cudaError_t result) {
   if (result != cudaSuccess) fail("the GPU failed: {}; --device cpu runs without it", cudaGetErrorString(result));
 }
 
+int64_t free_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  return static_cast<int64_t>(free);
+}
+
+void fail_memory(std::string_view purpose, int64_t needed) {
+  fail("out of GPU memory for {}: {} MiB are needed and {} MiB are free; use a smaller --quantize, --context or --chunk, or --device cpu",
+       purpose, divide_up(needed, kMebibyte), free_bytes() / kMebibyte);
+}
+
 Event make_event(unsigned flags) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, flags));
   return Event(event);
 }
 
-Device::Device(const std::string& kernel_set, int64_t memory_limit) : memory_limit_(memory_limit) {
+Device::Device(const std::string& kernel_set) {
   const std::vector<std::string> usable = usable_cuda_kernel_sets();
   if (usable.empty()) fail("cannot use a GPU: {}", why_no_gpu());
   const std::string& name = kernel_set.empty() ? usable[0] : kernel_set;
@@ -74,19 +81,6 @@ Device::Device(const std::string& kernel_set, int64_t memory_limit) : memory_lim
 }
 
 int Device::shared_bytes(int blocks) const { return multiprocessor_shared_bytes_ / blocks - kFixedSharedBytes; }
-
-int64_t Device::free_bytes() const {
-  size_t free = 0;
-  size_t total = 0;
-  check(cudaMemGetInfo(&free, &total));
-  const auto bytes = static_cast<int64_t>(free);
-  return memory_limit_ > 0 ? std::min(bytes, memory_limit_ - used_bytes_) : bytes;
-}
-
-void Device::require(int64_t bytes, std::string_view purpose) const {
-  const int64_t free = free_bytes();
-  if (bytes > free) fail_memory(purpose, bytes, free);
-}
 
 void Device::set_launch_mode(bool overlap, const int32_t* halted) {
   overlap_ = overlap && kernels_.overlaps_launches;
@@ -124,10 +118,9 @@ void Buffer::reserve(int64_t bytes) {
 }
   memory_.reset();
   device_.used_bytes_ -= std::exchange(size_, 0);
-  if (device_.memory_limit_ > 0) device_.require(bytes, purpose_);
   void* memory = nullptr;
   const cudaError_t result = cudaMalloc(&memory, bytes);
-  if (result == cudaErrorMemoryAllocation) fail_memory(purpose_, bytes, device_.free_bytes());
+  if (result == cudaErrorMemoryAllocation) fail_memory(purpose_, bytes);
   check(result);
   memory_.reset(memory);
   size_ = bytes;

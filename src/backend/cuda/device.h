@@ -19,6 +19,11 @@ inline int tune(const char* name, int otherwise) { const char* text = std::geten
 
 void check(cudaError_t result);
 
+int64_t free_bytes();
+
+// Names `purpose`, and the sizes needed and free.
+[[noreturn]] void fail_memory(std::string_view purpose, int64_t needed);
+
 template <auto kRelease>
 struct Releaser {
   template <class Handle>
@@ -42,8 +47,8 @@ struct LaunchShape {
 
 class Device {
  public:
-  // `kernel_set` is empty for the fastest, and `memory_limit` is 0 for none.
-  Device(const std::string& kernel_set, int64_t memory_limit);
+  // `kernel_set` is empty for the fastest.
+  explicit Device(const std::string& kernel_set);
 
   const KernelSet& kernels() const { return kernels_; }
   cudaStream_t stream() const { return stream_.get(); }
@@ -52,9 +57,6 @@ class Device {
   int shared_bytes(int blocks) const;
 
   int64_t used_bytes() const { return used_bytes_; }
-  int64_t free_bytes() const;
-  // Throws, naming `purpose` and both sizes, unless so many bytes are free.
-  void require(int64_t bytes, std::string_view purpose) const;
   int64_t launches() const { return launches_; }
   // How often a buffer has changed its address.
   int64_t moves() const { return moves_; }
@@ -77,7 +79,6 @@ class Device {
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   int multiprocessors_ = 0;
   int multiprocessor_shared_bytes_ = 0;
-  int64_t memory_limit_;
   int64_t used_bytes_ = 0;
   int64_t launches_ = 0;
   int64_t moves_ = 0;

@@ -41,7 +41,7 @@ class CudaExecutor final : public GpuExecutor {
       : program_(fuse(std::move(program))),
         options_(options),
         gpu_options_(gpu_options),
-        device_(options.kernel_set, gpu_options.memory_limit),
+        device_(options.kernel_set),
         weights_(device_, program_, options.threads),
         cache_(device_, program_, options.kv_type),
         plan_(load()),
@@ -51,7 +51,7 @@ class CudaExecutor final : public GpuExecutor {
         stops_(device_, "sampling"),
         ring_(gpu_options.ring_steps) {
     const int64_t spare = workspace_.bytes_for(options.max_rows, std::min(options.max_rows, kUsualOutputs));
-    cache_blocks_ = static_cast<int>(std::min<int64_t>(options.cache_blocks, cache_.room(spare)));
+    cache_blocks_ = static_cast<int>(std::min<int64_t>(options.cache_blocks, cache_.room(spare, gpu_options.least_cache_blocks)));
     if (gpu_options.halts_at_stop) stops_.reserve(stop_bytes(options.max_rows));
   }
 
@@ -188,6 +188,7 @@ class CudaExecutor final : public GpuExecutor {
       if (timed) check(cudaEventRecord(marks_[i + 1].get(), device_.stream()));
     }
     if (!view.shape.samples) return;
+    if (gpu_options_.token_limit > 0) sampler.logits.width = std::min(sampler.logits.width, gpu_options_.token_limit);
     sampler.orders = view.orders;
     sampler.status = view.status;
     sampler.stops = stops_.data<int32_t>();
