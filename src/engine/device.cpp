@@ -38,7 +38,9 @@ std::string choose_device(const Settings& settings) {
   if (!settings.device.empty() && !is_gpu(settings.device)) return settings.device;
   // Naming a kernel set of the processor chooses it.
   const std::vector<std::string> cpu_sets = known_cpu_kernel_sets();
-  if (settings.device.empty() && std::find(cpu_sets.begin(), cpu_sets.end(), settings.kernel_path) != cpu_sets.end()) return "cpu";
+  if (settings.device.empty() &&
+      std::find(cpu_sets.begin(), cpu_sets.end(), settings.kernel_path) != cpu_sets.end())
+    return "cpu";
   const std::string obstacle = why_no_gpu();
   if (obstacle.empty()) return "cuda";
   if (is_gpu(settings.device)) fail("cannot use a GPU: {}; use --device cpu", obstacle);
@@ -50,17 +52,21 @@ bool is_gpu(const std::string& device) { return device == "cuda"; }
 GpuOptions gpu_options_of(const Settings& settings) {
   constexpr int kMostStepsAhead = 256;
   // A slot of the ring holds a step's staging, tokens and stop flags together.
-  const int rings = std::min({settings.ring_tokens.value_or(0), settings.ring_stop.value_or(0), settings.ring_staging.value_or(0)});
+  const int rings = std::min(
+      {settings.ring_tokens.value_or(0), settings.ring_stop.value_or(0), settings.ring_staging.value_or(0)});
   const int steps = std::clamp(settings.batch_size * settings.readback_interval * rings, 1, kMostStepsAhead);
   return {.graphs = !settings.disable_command_batching,
           .keep_f32_matrices = settings.keep_f32_weights,
           .keep_f32_tables = !settings.prefer_f16_tables,
-          .f16_threshold = settings.widening ? static_cast<float>(settings.widening_threshold) : std::numeric_limits<float>::infinity(),
+          .f16_threshold = settings.widening ? static_cast<float>(settings.widening_threshold)
+                                             : std::numeric_limits<float>::infinity(),
           .ring_steps = settings.disable_multi_token_decode ? 1 : steps,
           .halts_at_stop = settings.stop_check_mode == "per-token"};
 }
 
-std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options, const GpuOptions& gpu_options, const Settings& settings, const Warn& warn) {
+std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options,
+                                               const GpuOptions& gpu_options, const Settings& settings,
+                                               const Warn& warn) {
   options.kernel_set = choose_kernel_set(usable_cuda_kernel_sets(), settings, warn);
   return make_cuda_executor(std::move(program), options, gpu_options);
 }

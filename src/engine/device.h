@@ -21,6 +21,8 @@ GpuOptions gpu_options_of(const Settings& settings);
 // Both fill in options.kernel_set from kernelPath and its policy.
 std::unique_ptr<Executor> make_executor(Program program, ExecutorOptions options, const Settings& settings,
                                         const Warn& warn);
-std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options, const GpuOptions& gpu_options, const Settings& settings, const Warn& warn);
+std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options,
+                                               const GpuOptions& gpu_options, const Settings& settings,
+                                               const Warn& warn);
 
 }  // namespace isotone

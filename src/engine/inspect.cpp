@@ -58,7 +58,8 @@ Description inspect(const std::string& name, const LoadOptions& load) {
                                    .bytes = weight.matrix.bytes()});
   }
   if (load.weights) {
-    const Capacity capacity{.context = choose_context(model, settings, warn), .may_shrink = !settings.context};
+    const Capacity capacity{.context = choose_context(model, settings, warn),
+                            .may_shrink = !settings.context};
     description.kernels = list_kernels(*make_runtime(std::move(model), capacity, settings, warn).executor);
   }
   return description;

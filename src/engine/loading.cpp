@@ -56,7 +56,8 @@ Config read_config(const LoadOptions& options) {
   // Looking for a GPU takes time, which a command that runs no model should not spend.
   std::vector<std::string> idle = config.keys_without_effect(/*on_gpu=*/false);
   const bool asks_for_gpu = is_gpu(config.values().device);
-  if ((asks_for_gpu || !idle.empty()) && is_gpu(choose_device(config.values()))) idle = config.keys_without_effect(/*on_gpu=*/true);
+  if ((asks_for_gpu || !idle.empty()) && is_gpu(choose_device(config.values())))
+    idle = config.keys_without_effect(/*on_gpu=*/true);
   if (!idle.empty()) {
     warnings_of(options)(fmt::format("these settings have no effect here: {}", fmt::join(idle, ", ")));
   }
@@ -128,12 +129,15 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
     GpuOptions gpu_options = gpu_options_of(settings);
     gpu_options.token_limit = runtime.token_limit;
     const int page_blocks = divide_up(settings.page_size, kBlockPositions);
-    gpu_options.least_cache_blocks = capacity.may_shrink ? std::min(page_blocks, options.cache_blocks) : options.cache_blocks;
-    std::unique_ptr<GpuExecutor> gpu = make_gpu_executor(std::move(model.program), options, gpu_options, settings, warn);
+    gpu_options.least_cache_blocks =
+        capacity.may_shrink ? std::min(page_blocks, options.cache_blocks) : options.cache_blocks;
+    std::unique_ptr<GpuExecutor> gpu =
+        make_gpu_executor(std::move(model.program), options, gpu_options, settings, warn);
     if (gpu->cache_blocks() < options.cache_blocks) {
       runtime.info.context = gpu->cache_blocks() / page_blocks * settings.page_size;
       lay_out_pages(schedule, {.context = runtime.info.context}, settings);
-      warn(fmt::format("the GPU's memory holds a context of {} tokens, not the model's {}", runtime.info.context, capacity.context));
+      warn(fmt::format("the GPU's memory holds a context of {} tokens, not the model's {}",
+                       runtime.info.context, capacity.context));
     }
     runtime.gpu = gpu.get();
     runtime.steps_ahead = gpu_options.ring_steps;

@@ -35,7 +35,7 @@ struct Capacity {
 struct Runtime {
   std::unique_ptr<Executor> executor;
   GpuExecutor* gpu = nullptr;  // the executor, if it is one
-  int steps_ahead = 1;  // the most that a GPU queues at once
+  int steps_ahead = 1;         // the most that a GPU queues at once
   SchedulerOptions schedule;
   DType kv_type = DType::f16;
   int token_limit = 0;  // ids stay below this

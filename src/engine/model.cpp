@@ -34,7 +34,8 @@ Model::State::State(const std::string& name, const LoadOptions& options)
   });
   if (options.weights) {
     LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
-    const Capacity capacity{.context = choose_context(model, settings, warn), .may_shrink = !settings.context};
+    const Capacity capacity{.context = choose_context(model, settings, warn),
+                            .may_shrink = !settings.context};
     Runtime runtime = make_runtime(std::move(model), capacity, settings, warn);
     info = runtime.info;
     loaded_engine = std::make_unique<Engine>(std::move(runtime));

@@ -6,21 +6,31 @@
 namespace isotone {
 
 bool RunAhead::has_steps() const {
-  return delivered_ < steps_ && std::any_of(riders_.begin(), riders_.end(), [](const Rider& rider) { return !rider.job->done; });
+  return delivered_ < steps_ &&
+         std::any_of(riders_.begin(), riders_.end(), [](const Rider& rider) { return !rider.job->done; });
 }
 
 bool RunAhead::begin(Scheduler& scheduler, const Plan& plan, std::vector<std::shared_ptr<Job>> jobs) {
   riders_.clear();
   draws_.clear();
-  const auto needs_host = [](const auto& job) { return job->wants_logits() || job->request.top > 0 || job->request.profile; };
-  if (std::exchange(failed_, false) || plan.output_rows.empty() || std::any_of(jobs.begin(), jobs.end(), needs_host)) return false;
+  const auto needs_host = [](const auto& job) {
+    return job->wants_logits() || job->request.top > 0 || job->request.profile;
+  };
+  if (std::exchange(failed_, false) || plan.output_rows.empty() ||
+      std::any_of(jobs.begin(), jobs.end(), needs_host))
+    return false;
   int wanted = most_steps_;
   for (size_t part = 0; part < jobs.size(); ++part) {
     const Job& job = *jobs[part];
     const bool draws = plan.parts[part].outputs > 0;
-    riders_.push_back({.job = std::move(jobs[part]), .rows = plan.sequences[part].rows, .output = draws ? plan.parts[part].first_output : -1});
+    riders_.push_back({.job = std::move(jobs[part]),
+                       .rows = plan.sequences[part].rows,
+                       .output = draws ? plan.parts[part].first_output : -1});
     if (!draws) continue;
-    draws_.push_back({.rule = job.request.rule, .history = job.sequence.tokens, .n = static_cast<uint32_t>(job.generated), .stop_ids = job.request.stop_ids});
+    draws_.push_back({.rule = job.request.rule,
+                      .history = job.sequence.tokens,
+                      .n = static_cast<uint32_t>(job.generated),
+                      .stop_ids = job.request.stop_ids});
     wanted = std::min(wanted, job.request.max_tokens - job.generated);
   }
   steps_ = scheduler.plan_ahead(wanted);

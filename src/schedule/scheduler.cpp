@@ -74,7 +74,8 @@ int Scheduler::plan_ahead(int steps) {
   int needed = 0;
   for (size_t part = 0; part < plan_.parts.size(); ++part) {
     const Sequence& sequence = *plan_.parts[part].sequence;
-    if (plan_.parts[part].outputs != 1 || sequence.computed + plan_.sequences[part].rows < sequence.length()) return 1;
+    if (plan_.parts[part].outputs != 1 || sequence.computed + plan_.sequences[part].rows < sequence.length())
+      return 1;
     needed += sequence.table.pages_needed(sequence.length(), sequence.length() + steps - 1);
   }
   if (needed > pool_.free_pages()) return 1;

@@ -11,7 +11,7 @@
 namespace isotone {
 namespace {
 
-// What the driver keeps for each block, and the most that any kernel declares for itself.
+// What the driver keeps for each block, and what the kernel for few rows declares for itself.
 constexpr int kFixedSharedBytes = 1024 + 5120;
 constexpr int64_t kMebibyte = 1 << 20;
 
@@ -90,7 +90,9 @@ void Device::set_launch_mode(bool overlap, const int32_t* halted) {
 
 void Device::launch(const void* function, const LaunchShape& shape, void* arguments) {
   if (std::find(prepared_.begin(), prepared_.end(), function) == prepared_.end()) {
-    if (shape.shared_bytes > 0) check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes(1)));
+    cudaFuncAttributes declared{};
+    check(cudaFuncGetAttributes(&declared, function));
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(declared.sharedSizeBytes)));
     // Kernels can share a multiprocessor only if they divide its memory alike.
     check(cudaFuncSetAttribute(function, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
     prepared_.push_back(function);

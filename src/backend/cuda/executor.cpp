@@ -46,7 +46,7 @@ class CudaExecutor final : public GpuExecutor {
         cache_(device_, program_, options.kv_type),
         plan_(load()),
         workspace_(device_, program_, plan_),
-        table_(device_, cache_, plan_.task_rows),
+        table_(device_, cache_, plan_.query_group),
         graphs_(device_),
         stops_(device_, "sampling"),
         ring_(gpu_options.ring_steps) {
@@ -167,7 +167,7 @@ class CudaExecutor final : public GpuExecutor {
     const StepView view = table_.write(step, draws, slot.table);
     workspace_.prepare(view, gpu_options_.ring_steps);
     device_.set_launch_mode(!timed, view.shape.samples ? stops_.data<int32_t>() : nullptr);
-    if (gpu_options_.graphs && !timed && view.shape.large_tasks == 0 && view.shape.rows <= kMostGraphRows) {
+    if (gpu_options_.graphs && !timed && !view.shape.has_large_tasks && view.shape.rows <= kMostGraphRows) {
       statistics_.submissions += graphs_.launch(view.shape, [this, &view] { launch_all(view, /*timed=*/false); });
     } else {
       const int64_t before = device_.launches();

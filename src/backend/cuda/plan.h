@@ -31,11 +31,10 @@ struct Stage {
 
 struct Plan {
   std::vector<Stage> stages;
-  TaskRows task_rows;
+  int query_group = 0;  // the most query heads for a KV head in flash attention; 0 if it is not used
   // What the kernels' scratch memory must hold for each row.
   int narrow_columns = 0;
   int partial_floats = 0;
-  int kv_heads = 0;
 };
 
 // What every stage is compiled with.
@@ -47,6 +46,7 @@ struct Planner {
   const Cache& cache;
   std::vector<int> readers;  // of each value
   Plan plan;
+  int64_t last_leader = -2;  // the latest stage whose product leads, as plan_product.cpp explains
 
   // Whether a product with this weight runs on tensor cores.
   bool is_narrowed(WeightId weight) const;

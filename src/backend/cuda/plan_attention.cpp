@@ -85,18 +85,18 @@ void launch_tasks(const Frame& frame, AttentionArguments arguments) {
   Device& device = frame.device;
   const StepShape& shape = frame.step.shape;
   const int padded_dim = arguments.cache.padded_dim;
-  const Kernel<AttentionArguments> kernel = device.kernels().attention[padded_dim / 128];
+  constexpr int kScoreBytes = 4096;  // what the small kernel declares beyond any other
+  const KernelSet& kernels = device.kernels();
   const int tile_bytes = kBlockPositions * padded_dim * 2;
-  const auto launch = [&](const TaskList* list, int blocks, int threads, int slots) {
+  const auto launch = [&](Kernel<AttentionArguments> kernel, const TaskList* list, int blocks, int threads, int slots) {
     arguments.list = list;
-    arguments.slots = std::min(slots, device.shared_bytes(1) / tile_bytes);
+    arguments.slots = std::min(slots, (device.shared_bytes(1) - kScoreBytes) / tile_bytes);
     device.launch(kernel, {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = arguments.slots * tile_bytes}, arguments);
   };
-  if (shape.has_small_tasks) launch(frame.step.small_tasks, tune("AT_GRID", 2) * device.multiprocessors(), 128, tune("AT_SLOTS", 4));
-  if (shape.large_tasks > 0) launch(frame.step.large_tasks, shape.large_tasks * arguments.cache.kv_heads, attention_threads(padded_dim), 8);
+  if (shape.has_small_tasks) launch(kernels.attention_small[padded_dim / 128], frame.step.small_tasks, tune("AT_GRID", 2) * device.multiprocessors(), kSmallAttentionThreads, tune("AT_SLOTS", 4));
+  if (shape.has_partials) device.launch(kernels.fold_segments, {.grid = dim3(shape.rows, arguments.group * arguments.cache.kv_heads), .block = dim3(padded_dim)}, arguments);
+  if (shape.has_large_tasks) launch(kernels.attention_large[padded_dim / 128], frame.step.large_tasks, device.multiprocessors(), kLargeAttentionThreads, tune("AL_SLOTS", 12));
 }
-
-void lower(int& limit, int value) { limit = limit == 0 ? value : std::min(limit, value); }
 
 }  // namespace
 
@@ -133,14 +133,11 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
   const CacheLayer& layer = planner.program.cache_layers[op->cache_layer];
   const int heads = planner.program.values[op->output].width / layer.head_dim;
   const AttentionArguments fixed{.cache = planner.cache.layer(op->cache_layer), .head_dim = layer.head_dim, .group = heads / layer.kv_heads, .window = op->window, .scale = op->scale};
-  const bool plain = planner.options.f32_activations || fixed.cache.is_f32 || layer.head_dim % 2 != 0 || layer.head_dim > 256 || fixed.group > 64;
+  const bool plain = planner.options.f32_activations || fixed.cache.is_f32 || layer.head_dim % 2 != 0 || layer.head_dim > 256 || fixed.group > kLargeTaskQueries;
   if (!plain) {
-    // A warp holds 16 pairs of a row and a head.
     Plan& plan = planner.plan;
-    lower(plan.task_rows.small, 64 / fixed.group);
-    lower(plan.task_rows.large, attention_threads(fixed.cache.padded_dim) / 2 / fixed.group);
+    plan.query_group = std::max(plan.query_group, fixed.group);
     plan.partial_floats = std::max(plan.partial_floats, heads * (fixed.cache.padded_dim + kPartialExtra));
-    plan.kv_heads = std::max(plan.kv_heads, layer.kv_heads);
   }
   const auto launch = [fixed, op, heads, plain](const Frame& frame, int rows) {
     AttentionArguments arguments = fixed;
@@ -150,7 +147,6 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
     arguments.guard = frame.guard;
     arguments.places = frame.step.places;
     arguments.partials = frame.workspace.attention_partials();
-    arguments.arrivals = frame.workspace.arrivals();
     if (!plain) return launch_tasks(frame, arguments);
     const KernelSet& kernels = frame.device.kernels();
     frame.device.launch(fixed.cache.is_f32 ? kernels.plain_attention_f32 : kernels.plain_attention_f16, {.grid = dim3(rows, heads), .block = dim3(32)}, arguments);

@@ -10,6 +10,8 @@
 namespace isotone::cuda {
 namespace {
 
+constexpr int kLead = 256;
+
 // A product with its weights in place, and its values still to be looked up.
 struct PlannedProduct {
   Product product;
@@ -19,6 +21,7 @@ struct PlannedProduct {
   std::array<ValueId, kMaxParts> outputs{};
   std::array<ValueId, kMaxParts> residuals{};
   int tile_bytes = 0;  // the largest of any part
+  bool leads = false;  // the stage before it is no product that leads
 
   void add(const PackedMatrix& weights, const float* bias, ValueId residual, ValueId output) {
     product.parts[parts] = {.weights = weights, .bias = bias};
@@ -41,21 +44,29 @@ void cut_segments(Product& product, int columns) {
   product.segments = divide_up(product.padded_columns, product.segment_columns);
 }
 
+RowSource source_of(const Frame& frame, const PlannedProduct& planned) {
+  return {.input = frame.workspace.value(planned.input), .norm = planned.norm, .guard = frame.guard, .padded_columns = planned.product.padded_columns};
+}
+
 // False if the rows are too many or too long for it.
 bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Product& product) {
   Device& device = frame.device;
   if (product.rows > tune("MV_ROWS", 2)) return false;  // TUNE
   if (product.rows > kMatvecRows) return false;
   const int input_bytes = product.rows * (product.padded_columns + kMatvecRowPadding) * 2;
-  const int room = device.shared_bytes(device.kernels().overlaps_launches ? 2 : 1) - input_bytes;
+  // Two products share each multiprocessor, but two blocks of one product must not: the others would
+  // wait for them. So a product that leads takes just over half of the shared memory, and the next
+  // finds one place beside each of its blocks.
+  const bool shares = device.kernels().overlaps_launches;
+  const int room = (shares ? device.shared_bytes(2) + (planned.leads ? kLead : -kLead) : device.shared_bytes(1)) - input_bytes;
   int ring_bytes = std::min(room / kMatvecWarps / 32 * 32, kMatvecSlots * planned.tile_bytes);
   ring_bytes = std::min(ring_bytes, tune("MV_SLOTS", 4) * planned.tile_bytes);  // TUNE
   if (ring_bytes < 2 * planned.tile_bytes) return false;
   device.launch(device.kernels().matvec,
-                {.grid = dim3(std::min(tune("MV_GRID", device.multiprocessors()), product.panels)),
+                {.grid = dim3(device.multiprocessors()),
                  .block = dim3(kRowThreads),
-                 .shared_bytes = kMatvecWarps * ring_bytes + input_bytes},
-                {.product = product, .input = frame.workspace.value(planned.input), .norm = planned.norm, .guard = frame.guard, .ring_bytes = ring_bytes,
+                 .shared_bytes = (shares ? room : kMatvecWarps * ring_bytes) + input_bytes},
+                {.product = product, .source = source_of(frame, planned), .ring_bytes = ring_bytes,
                  .prefetched_tiles = tune("MV_L2", 0), .late = tune("MV_LATE", 0)});
   return true;
 }
@@ -64,7 +75,7 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
   Device& device = frame.device;
   MatmulArguments arguments{.product = product, .input = frame.workspace.narrow_rows(), .weight_slot_bytes = kBandPanels * planned.tile_bytes};
   device.launch(device.kernels().narrow, {.grid = dim3(product.rows), .block = dim3(kRowThreads)},
-                {.input = frame.workspace.value(planned.input), .norm = planned.norm, .guard = frame.guard, .padded_columns = product.padded_columns, .output = arguments.input});
+                {.source = source_of(frame, planned), .output = arguments.input});
 
   // The largest tile that the rows half fill, and that leaves few multiprocessors idle.
   const auto tiles = [&](int size) { return product.bands * divide_up(product.rows, 32 << size); };
@@ -79,13 +90,14 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
     arguments.arrivals = frame.workspace.arrivals();
   }
 
-  const int input_bytes = (32 << size) * kChunkColumns * 2;
-  const bool two_fit = device.shared_bytes(2) >= 4 * input_bytes + 3 * arguments.weight_slot_bytes;
+  const int strips = matmul_strips(32 << size);
+  const int input_bytes = strips * (32 << size) * kChunkColumns * 2;
+  const bool two_fit = device.shared_bytes(2) >= 3 * (input_bytes + arguments.weight_slot_bytes);
   const int resident = size == 0 && two_fit ? 2 : 1;
   const int room = device.shared_bytes(resident);
   // Both rings reach about equally far ahead.
   const int tile_chunks = product.parts[0].weights.tile_chunks;
-  arguments.weight_slots = std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes), size == 0 ? 3 : 2, kMaxSlots);
+  arguments.weight_slots = std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes / strips), 2, kMaxSlots);
   arguments.weight_slots += tune("MM_WSLOTS", 0);  // TUNE
   const int weight_bytes = arguments.weight_slots * arguments.weight_slot_bytes;
   arguments.input_slots = std::min((room - weight_bytes) / input_bytes, kMaxSlots);
@@ -178,6 +190,8 @@ Stage plan_product(Planner& planner, std::span<const Operation> operations) {
     planned.input = norm->input;
     planned.norm = planner.normaliser(*norm);
   }
+  planned.leads = planner.last_leader + 1 != std::ssize(planner.plan.stages);
+  if (planned.leads) planner.last_leader = std::ssize(planner.plan.stages);
   cut_segments(planned.product, planner.program.values[planned.input].width);
   planner.plan.narrow_columns = std::max(planner.plan.narrow_columns, planned.product.padded_columns);
   std::string name;

@@ -11,6 +11,8 @@ namespace {
 
 // Beyond this there is work for every multiprocessor, and further sequences are not split.
 constexpr int kMostPartialRows = 2048;
+// A sequence with a few rows, such as a draft, is still better served by the kernel for decoding.
+constexpr int kMostSmallTasks = 5;
 constexpr size_t kAlignment = 16;
 constexpr size_t kLeastTableBytes = 64 << 10;
 
@@ -33,8 +35,8 @@ struct Section {
 
 }  // namespace
 
-StepTable::StepTable(Device& device, Cache& cache, TaskRows task_rows)
-    : device_(device), cache_(cache), task_rows_(task_rows), table_(device, "the description of a step") {}
+StepTable::StepTable(Device& device, Cache& cache, int query_group)
+    : device_(device), cache_(cache), query_group_(query_group), table_(device, "the description of a step") {}
 
 void StepTable::list_rows_and_blocks(const Step& step) {
   places_.clear();
@@ -50,32 +52,30 @@ void StepTable::list_rows_and_blocks(const Step& step) {
     for (const int32_t block : sequence.blocks.first(divide_up(sequence.first_position + sequence.rows, kBlockPositions))) {
       blocks_.push_back(cache_.address(block));
     }
-    if (task_rows_.large > 0) list_tasks(sequence, first_block);
+    if (query_group_ > 0) list_tasks(sequence, first_block);
   }
   // The longest start first.
   std::sort(large_tasks_.begin(), large_tasks_.end(), [](const AttentionTask& left, const AttentionTask& right) { return left.first_position > right.first_position; });
 }
 
 void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
-  AttentionTask task{.first_row = sequence.first_row,
-                     .rows = sequence.rows,
-                     .first_position = sequence.first_position,
-                     .first_block = first_block,
-                     .settled_blocks = sequence.first_position / kBlockPositions,
-                     .first_partial = partial_rows_};
-  if (sequence.rows > task_rows_.small) {
-    for (int done = 0; done < sequence.rows; done += task_rows_.large) {
-      task.first_row = sequence.first_row + done;
-      task.first_position = sequence.first_position + done;
-      task.rows = std::min(task_rows_.large, sequence.rows - done);
-      large_tasks_.push_back(task);
+  const bool small = query_group_ <= kSmallTaskQueries && sequence.rows * query_group_ <= kMostSmallTasks * kSmallTaskQueries;
+  const int task_rows = (small ? kSmallTaskQueries : kLargeTaskQueries) / query_group_;
+  for (int done = 0; done < sequence.rows; done += task_rows) {
+    AttentionTask task{.first_row = sequence.first_row + done,
+                       .rows = std::min(task_rows, sequence.rows - done),
+                       .first_position = sequence.first_position + done,
+                       .first_block = first_block,
+                       .settled_blocks = sequence.first_position / kBlockPositions,
+                       .first_partial = partial_rows_};
+    task.segments = divide_up(task.first_position + task.rows, kSegmentPositions);
+    if (!small || task.segments == 1 || partial_rows_ + task.segments * task.rows > kMostPartialRows) {
+      (small ? small_tasks_ : large_tasks_).push_back(task);
+      continue;
     }
-    return;
+    for (int row = 0; row < task.rows; ++row, partial_rows_ += task.segments) places_[task.first_row + row].first_partial = partial_rows_;
+    for (task.segment = 0; task.segment < task.segments; ++task.segment) small_tasks_.push_back(task);
   }
-  const int segments = divide_up(sequence.first_position + sequence.rows, kSegmentPositions);
-  if (partial_rows_ + segments * sequence.rows > kMostPartialRows) return small_tasks_.push_back(task);
-  partial_rows_ += segments * sequence.rows;
-  for (task.segment = 0; task.segment < segments; ++task.segment) small_tasks_.push_back(task);
 }
 
 void StepTable::list_orders(const StepDraws& draws) {
@@ -131,7 +131,8 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
   return {.shape = {.rows = static_cast<int>(places_.size()),
                     .outputs = static_cast<int>(step.output_rows.size()),
                     .has_small_tasks = !small_tasks_.empty(),
-                    .large_tasks = header.large_tasks.count,
+                    .has_partials = partial_rows_ > 0,
+.has_large_tasks = !large_tasks_.empty(),
                     .samples = !orders_.empty()},
           .partial_rows = partial_rows_,
           .status = &copied->status,

@@ -11,18 +11,13 @@
 
 namespace isotone::cuda {
 
-// The most rows of one sequence that a block of the attention kernel takes; 0 if it is not used.
-struct TaskRows {
-  int small = 0;  // a sequence with no more rows than this gives each segment a block of its own
-  int large = 0;
-};
-
 // All that decides which kernels a step launches, and with what.
 struct StepShape {
   int rows = 0;
   int outputs = 0;
   bool has_small_tasks = false;
-  int large_tasks = 0;
+  bool has_partials = false;
+  bool has_large_tasks = false;
   bool samples = false;
   int epoch = tune("EPOCH", 0);  // TUNE
 
@@ -51,7 +46,8 @@ struct StepDraws {
 
 class StepTable {
  public:
-  StepTable(Device& device, Cache& cache, TaskRows task_rows);
+  // `query_group` is the plan's.
+  StepTable(Device& device, Cache& cache, int query_group);
 
   // Starts the copy from `staging`, which must stay as it is until the step has run.
   StepView write(const Step& step, const StepDraws& draws, PinnedBuffer& staging);
@@ -63,7 +59,7 @@ class StepTable {
 
   Device& device_;
   Cache& cache_;
-  TaskRows task_rows_;
+  int query_group_;
   Buffer table_;
   std::vector<RowPlace> places_;
   std::vector<std::byte*> blocks_;

@@ -25,7 +25,6 @@ Workspace::Workspace(Device& device, const Program& program, const Plan& plan)
     : program_(program),
       narrow_columns_(plan.narrow_columns),
       partial_floats_(plan.partial_floats),
-      kv_heads_(plan.kv_heads),
       places_(program.values.size()),
       token_values_(device, kPurpose),
       output_values_(device, "the logits"),
@@ -84,7 +83,7 @@ void Workspace::prepare(const StepView& step, int steps) {
   narrow_.reserve(round_up(rows, kLargestTile) * (kFloat + int64_t{2} * narrow_columns_));
   partial_sums_.reserve(narrow_columns_ > 0 ? kPartialSumBytes : 0);
   attention_partials_.reserve(kFloat * round_capacity(std::max(step.partial_rows, 64)) * partial_floats_);
-  arrivals_.reserve(kFloat * std::max(rows * kv_heads_, kPartialTiles * kBandPanels));
+  arrivals_.reserve(kFloat * kPartialTiles * kBandPanels);
   if (step.shape.samples) {
     const int64_t draws = round_capacity(step.shape.outputs);
     surveys_.reserve(draws * int64_t{sizeof(Survey)});
@@ -96,7 +95,7 @@ void Workspace::prepare(const StepView& step, int steps) {
 }
 
 int64_t Workspace::bytes_for(int rows, int outputs) const {
-  const int64_t row_bytes = kFloat * (row_floats_[0] + 1 + kv_heads_ + partial_floats_) + int64_t{2} * narrow_columns_;
+  const int64_t row_bytes = kFloat * (row_floats_[0] + 1 + partial_floats_) + int64_t{2} * narrow_columns_;
   const int64_t output_bytes = kFloat * (row_floats_[1] + int64_t{2} * program_.values[program_.result].width);
   return round_up(rows, kLargestTile) * row_bytes + round_capacity(outputs) * output_bytes + kPartialSumBytes;
 }

@@ -41,7 +41,6 @@ class Workspace {
   const Program& program_;
   int narrow_columns_;
   int partial_floats_;
-  int kv_heads_;
   std::vector<Place> places_;  // by value
   std::array<int64_t, 2> row_floats_{};  // by Rows
   std::array<int, 2> capacity_{};

@@ -70,6 +70,7 @@ struct RowPlace {
   int32_t token = 0;  // or -1 - i, for entry i of the tokens sampled while running ahead
   int32_t position = 0;
   int32_t first_block = 0;  // where its sequence starts in the step's list of blocks
+  int32_t first_partial = -1;  // the slot of its first segment's attention, if the segments are split up
 };
 
 struct EmbedArguments {
@@ -107,11 +108,16 @@ struct NarrowRows {
   int capacity = 0;  // rows in a strip
 };
 
-struct NarrowArguments {
+// The input of a product, before it is normalised and narrowed.
+struct RowSource {
   Activations input;
   Normaliser norm;
   Guard guard;
   int padded_columns = 0;
+};
+
+struct NarrowArguments {
+  RowSource source;
   NarrowRows output;
 };
 
@@ -145,9 +151,7 @@ constexpr int kMatvecRowPadding = 8;  // puts the rows in different banks
 
 struct MatvecArguments {
   Product product;
-  Activations input;
-  Normaliser norm;
-  Guard guard;
+  RowSource source;
   int ring_bytes = 0;  // of shared memory, for each warp's weights
   int prefetched_tiles = 0;
   int late = 0;
@@ -155,6 +159,8 @@ struct MatvecArguments {
 
 constexpr int kMaxSlots = 16;
 
+// How many strips of 64 columns share a slot of the input ring.
+constexpr int matmul_strips(int tile_rows) { return tile_rows == 32 ? 4 : 1; }
 constexpr int matmul_threads(int tile_rows) { return tile_rows >= 128 ? 384 : 320; }
 
 struct MatmulArguments {
@@ -219,7 +225,8 @@ struct AttentionTask {
   int32_t first_block = 0;     // as in RowPlace
   int32_t settled_blocks = 0;  // leading blocks that this step does not write
   int32_t segment = -1;        // or -1 for all
-  int32_t first_partial = 0;   // the row of partial results where segment 0 goes
+  int32_t segments = 0;  // slots of partial results for each row
+  int32_t first_partial = 0;  // as in RowPlace, for the first row
 };
 
 struct TaskList {
@@ -227,7 +234,11 @@ struct TaskList {
   int32_t count = 0;
 };
 
-constexpr int attention_threads(int padded_dim) { return padded_dim <= 128 ? 384 : 256; }
+// The most pairs of a row and a query head in a task.
+constexpr int kSmallTaskQueries = 16;
+constexpr int kLargeTaskQueries = 128;
+constexpr int kSmallAttentionThreads = 160;
+constexpr int kLargeAttentionThreads = 384;
 // A partial result is a head's sums, then its maximum and total, padded to this many floats more.
 constexpr int kPartialExtra = 4;
 
@@ -238,7 +249,6 @@ struct AttentionArguments {
   const RowPlace* places = nullptr;
   const TaskList* list = nullptr;
   float* partials = nullptr;
-  uint32_t* arrivals = nullptr;  // [row, KV head]
   int head_dim = 0;
   int group = 0;  // query heads for each KV head
   int window = 0;

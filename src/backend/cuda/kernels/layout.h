@@ -78,8 +78,12 @@ constexpr Layout layout_of(DType type) {
   }
 }
 
-// A two-level minimum is stored this many times too large, to keep it clear of the subnormals.
-constexpr float kMinimumBoost = 1024;
+// A two-level scale or minimum is a byte under an f16 exponent. With minima the bytes are unsigned, and
+// count in 1/1024ths above 1, so one multiply-add gives the term. Otherwise they count from 1152 in ones.
+constexpr float kByteUnit = 1.0F / 1024;
+
+// What a scale is multiplied by to fill its byte.
+constexpr int scale_boost(const Layout& layout) { return layout.low_bits == 2 ? 16 : 4; }
 
 // Where a plane of `bits` bits a code keeps the even row's first code of column pair `u`, counted in
 // bits of a lane's words. The second code lies 16 bits further, and the odd row's 4 bits further.

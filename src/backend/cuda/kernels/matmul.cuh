@@ -3,8 +3,8 @@
 // into registers and multiply it.
 #pragma once
 
+#include "backend/cuda/kernels/matmul_segment.cuh"
 #include "backend/cuda/kernels/outlet.cuh"
-#include "backend/cuda/kernels/unpack.cuh"
 
 namespace isotone::cuda {
 namespace {
@@ -36,14 +36,6 @@ struct MatmulTask {
 };
 
 template <int kRows>
-struct MatmulRings {
-  static constexpr int kInputBytes = kRows * kChunkColumns * 2;
-  Ring inputs, weights;
-  uint32_t input_slots;
-  uint8_t* weight_slots;
-};
-
-template <int kRows>
 __device__ inline void feed_weights(const MatmulArguments& a, MatmulRings<kRows>& rings) {
   for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
     const MatmulTask<kRows> task(a, index);
@@ -61,49 +53,17 @@ __device__ inline void feed_inputs(const MatmulArguments& a, MatmulRings<kRows>&
   await_inputs();
   for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
     const MatmulTask<kRows> task(a, index);
-    for (int chunk = task.first_chunk; chunk < task.end_chunk; ++chunk) {
-      const uint16_t* strip = a.input.data + (int64_t{chunk} * a.input.capacity + task.first_row) * kChunkColumns;
-      rings.inputs.fill(rings.input_slots, rings.kInputBytes, strip, rings.kInputBytes, false);
-    }
-  }
-}
-
-// Sums one segment from zero. Each chunk is unpacked while the one before it is being multiplied.
-template <int kRows>
-__device__ inline void multiply_segment(float (&sums)[kRows / 2], const MatmulArguments& a, MatmulRings<kRows>& rings, const PackedMatrix& weights, int warp, int chunks) {
-  const DType type = weights.type;
-  const int last_of_tile = weights.tile_chunks - 1;
-  const uint8_t* own_tiles = rings.weight_slots + warp * weights.tile_bytes;
-  uint32_t in_use = 0;
-  const auto step = [&](Fragment& fragment, int chunk) {
-    const int within = chunk & last_of_tile;
-    if (within == 0) rings.weights.await_full();
-    unpack(type, fragment, own_tiles + rings.weights.slot * a.weight_slot_bytes, within);
-    pin(fragment);
-    if (within == last_of_tile) {
-      arrive(rings.weights.empty());
-      rings.weights.advance();
-    }
-    rings.inputs.await_full();
-    begin_products();
-    multiply_tile<kRows>(sums, fragment, rings.input_slots + rings.inputs.slot * rings.kInputBytes);
-    end_products<1>();
-    if (chunk > 0) arrive(in_use);
-    in_use = rings.inputs.empty();
-    rings.inputs.advance();
-  };
+    for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += rings.kStrips) {
+      rings.inputs.await_empty();
 #pragma unroll
-  for (float& sum : sums) sum = 0;
-  pin(sums);
-  Fragment first, second;
-#pragma unroll 1
-  for (int chunk = 0; chunk < chunks; chunk += kHopper ? 2 : 1) {
-    step(first, chunk);
-    if constexpr (kHopper) step(second, chunk + 1);
+      for (int strip = 0; strip < rings.kStrips; ++strip) {
+        start_copy(rings.input_slots + rings.inputs.slot * rings.kInputBytes + strip * rings.kStripBytes,
+                   a.input.data + (int64_t{chunk + strip} * a.input.capacity + task.first_row) * kChunkColumns, rings.kStripBytes, rings.inputs.full(), false);
+      }
+      __syncwarp();
+      rings.inputs.advance();
+    }
   }
-  end_products<0>();
-  pin(sums);
-  arrive(in_use);
 }
 
 // Publishes one segment's sums. The warp that comes last gets the total of all, and true.
@@ -131,24 +91,32 @@ __device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArgume
   return true;
 }
 
-template <int kRows>
-__device__ inline void store_tile(const float (&sums)[kRows / 2], const MatmulArguments& a, const Outlet& outlet, int first_row) {
-  constexpr int kBatch = kRows < 64 ? 4 : 8;
+// Lane i holds the scales of rows i, i + 32 and so on.
+template <Ending kEnding, int kRows>
+__device__ inline void store_tile(const float (&sums)[kRows / 2], const float (&row_scales)[kRows / 32], const Product& product, const ProductPart& part, const Outlet& outlet, int first_row) {
+  constexpr int kBatch = kRows == 256 ? 64 : kRows;  // rows whose residuals are in flight together
+  const int own_row = lane_index() % 4 * 2;
+  const int left = outlet.inside ? product.rows - first_row - own_row : 0;
+  const int stride = part.output.stride;
+  const Activation activation = product.activation;
+  float* output = part.output.data + outlet.offset(part, first_row + own_row);
 #pragma unroll
-  for (int first = 0; first < kRows / 8; first += kBatch) {
-    const int row = first_row + 8 * first + lane_index() % 4 * 2;
-    float2 residuals[2 * kBatch], scales[kBatch];
+  for (int first = 0; first < kRows; first += kBatch) {
+    float2 residuals[kBatch / 4] = {};
+    if (kEnding == Ending::sum && part.residual != nullptr) {
+      const float* residual = part.residual + outlet.offset(part, first_row + own_row);
 #pragma unroll
-    for (int j = 0; j < kBatch; ++j) {
-      scales[j] = *reinterpret_cast<const float2*>(a.input.scales + row + 8 * j);
-      residuals[2 * j] = outlet.load_residual(row + 8 * j);
-      residuals[2 * j + 1] = outlet.load_residual(row + 8 * j + 1);
+      for (int i = 0; i < kBatch / 4; ++i) {
+        const int row = first + i / 2 * 8 + i % 2;
+        residuals[i] = load_pair(residual + row * stride, row < left);
+      }
     }
 #pragma unroll
-    for (int j = 0; j < kBatch; ++j) {
-      const float* four = sums + 4 * (first + j);
-      outlet.store(row + 8 * j, four[0], four[2], scales[j].x, residuals[2 * j]);
-      outlet.store(row + 8 * j + 1, four[1], four[3], scales[j].y, residuals[2 * j + 1]);
+    for (int i = 0; i < kBatch / 4; ++i) {
+      const int row = first + i / 2 * 8 + i % 2;
+      const float scale = __shfl_sync(kAllLanes, row_scales[row / 32], row % 32 + own_row);
+      const float* pair = sums + row / 8 * 4 + i % 2;
+      outlet.store<kEnding>(output + row * stride, row < left, pair[0], pair[2], scale, residuals[i], activation);
     }
   }
 }
@@ -160,6 +128,13 @@ __device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRow
   for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
     const MatmulTask<kRows> task(a, index);
     const Outlet outlet(a.product, *task.part, task.band * kBandPanels + warp);
+    float row_scales[kRows / 32];
+#pragma unroll
+    for (int i = 0; i < kRows / 32; ++i) {
+      const int row = task.first_row + 32 * i + lane_index();
+      row_scales[i] = a.input.scales[row];
+      if (task.part->residual != nullptr && row < a.product.rows && outlet.inside) prefetch_line(task.part->residual + outlet.offset(*task.part, row));
+    }
     float total[kRows / 2] = {};
     if constexpr (kRows == 256) {
       // No registers are left for a second sum, so this size takes only products of one segment.
@@ -176,7 +151,7 @@ __device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRow
     if constexpr (kRows == 32) {
       if (a.partial_sums && !gather_segments(total, a, task.tile * kBandPanels + warp, task.first_chunk / segment_chunks)) continue;
     }
-    store_tile<kRows>(total, a, outlet, task.first_row);
+    with_ending(a.product, [&](auto tag) { store_tile<decltype(tag)::value, kRows>(total, row_scales, a.product, *task.part, outlet, task.first_row); });
   }
 }
 
@@ -189,18 +164,17 @@ __global__ __launch_bounds__(matmul_threads(kRows), kRows == 32 ? 2 : 1) void ma
                            {shared_address(barriers[1]), a.weight_slots},
                            shared_address(memory),
                            memory + a.input_slots * MatmulRings<kRows>::kInputBytes};
-  rings.inputs.init(kBandPanels);
+  rings.inputs.init(kBandPanels, rings.kStrips);
   rings.weights.init(kBandPanels);
   __syncthreads();
   const int warp = warp_index();
-  constexpr bool kMovesRegisters = kHopper && kRows >= 128;
   if (warp >= kBandPanels) {
-    if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if constexpr (kRows >= 128) give_up_registers();
     if (warp == kBandPanels) feed_weights(a, rings);
     if (warp == kBandPanels + 1) feed_inputs(a, rings);
-    if constexpr (!kHopper) asm volatile("cp.async.wait_all;" ::: "memory");
+    finish_copies();
   } else {
-    if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (kRows >= 128) take_registers();
     multiply_tasks(a, rings, warp);
   }
 }

@@ -74,7 +74,6 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
   if (!a.late && !begin_kernel(halted)) return;
   __shared__ uint64_t barriers[kMatvecWarps][kMatvecSlots];
   __shared__ float4 segment_sums[kMatvecWarps][8][kMatvecRows / 2];
-  __shared__ float row_scales[kMatvecRows];
   const Product& product = a.product;
   const int warp = warp_index();
   const int lane = lane_index();
@@ -89,7 +88,6 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
   const int end = (blockIdx.x + 1) * product.panels / gridDim.x;
   const auto works = [&](int first) { return own < round_panels && first + own < end; };
 
-  RowReader reader(a.input, a.norm);
   TileStream stream(rings + warp * a.ring_bytes, shared_address(barriers[warp]));
   if (works(begin)) {
     stream.open(a, begin + own, segment);
@@ -97,18 +95,14 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
     const ProductPart& part = find_part<1>(product, panel);
     prefetch_line(part.weights.row_scales + panel * kPanelRows);
   }
-  await_inputs();
-  if (a.late) let_next_kernel_start();
+  float2 row_scales{};  // of the two rows whose sums the lane gets
 #pragma unroll 1
   for (int row = 0; row < product.rows; ++row) {
-    reader.start(row);
-    const float scale = narrow_row(reader, product.padded_columns, a.guard, [&](int column, uint2 halves) {
-      *reinterpret_cast<uint2*>(narrowed + row * stride + column) = halves;
-    });
-    if (threadIdx.x == 0) row_scales[row] = scale;
-    if (scale != 1 && threadIdx.x == 0 && blockIdx.x == 0) atomicAdd(&a.guard.status->rescaled_rows, 1);
+    const float scale = narrow_row(a.source, row, {narrowed + row * stride, kChunkColumns, 0});
+    if (row / 2 == lane % 4) (row % 2 == 0 ? row_scales.x : row_scales.y) = scale;
+    if (scale != 1 && threadIdx.x == 0 && blockIdx.x == 0) atomicAdd(&a.source.guard.status->rescaled_rows, 1);
   }
-  __syncthreads();
+  if (a.late) let_next_kernel_start();
 
   const uint32_t input = shared_address(narrowed + min(lane % 8, product.rows - 1) * stride + segment * product.segment_columns + lane / 8 * 8);
   const int row = lane % 4 * 2;
@@ -117,23 +111,34 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
     int panel = min(first + own, end - 1);
     const ProductPart& part = find_part<1>(product, panel);
     const Outlet outlet(product, part, panel);
-    const float2 residuals[2] = {outlet.load_residual(row), outlet.load_residual(row + 1)};
+    const bool finishes = works(first) && segment == 0 && row < product.rows && outlet.inside;
+    const bool has_second = row + 1 < product.rows;
+    float2 residuals[2] = {};
+    if (finishes && part.residual != nullptr) {
+      residuals[0] = load_pair(part.residual + outlet.offset(part, row), true);
+      residuals[1] = load_pair(part.residual + outlet.offset(part, row + 1), has_second);
+    }
     float sums[4] = {};
     if (works(first)) with_packed_type(part.weights.type, [&](auto tag) { stream.multiply<decltype(tag)::value>(sums, input); });
     if (works(first + round_panels)) stream.open(a, first + round_panels + own, segment);
-    const bool finishes = works(first) && segment == 0 && row < product.rows;
     if (product.segments > 1) {
       if (first != begin) __syncthreads();
       if (row < kMatvecRows) segment_sums[warp][lane / 4][row / 2] = {sums[0], sums[1], sums[2], sums[3]};
       __syncthreads();
-      for (int i = 1; finishes && i < product.segments; ++i) {
+      if (!finishes) continue;
+#pragma unroll 4
+      for (int i = 1; i < product.segments; ++i) {
         const float4 more = segment_sums[warp + i][lane / 4][row / 2];
         sums[0] += more.x, sums[1] += more.y, sums[2] += more.z, sums[3] += more.w;
       }
     }
     if (!finishes) continue;
-    outlet.store(row, sums[0], sums[2], row_scales[row], residuals[0]);
-    if (row + 1 < product.rows) outlet.store(row + 1, sums[1], sums[3], row_scales[row + 1], residuals[1]);
+    float* output = part.output.data + outlet.offset(part, row);
+    with_ending(product, [&](auto tag) {
+      constexpr Ending kEnding = decltype(tag)::value;
+      outlet.store<kEnding>(output, true, sums[0], sums[2], row_scales.x, residuals[0], product.activation);
+      if (has_second) outlet.store<kEnding>(output + part.output.stride, true, sums[1], sums[3], row_scales.y, residuals[1], product.activation);
+    });
   }
 }
 

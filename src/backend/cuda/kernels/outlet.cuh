@@ -1,61 +1,80 @@
 // What follows a matrix product: scales, bias, gate and residual.
 #pragma once
 
+#include <type_traits>
+
 #include "backend/cuda/kernels/arguments.h"
 #include "backend/cuda/kernels/primitives.cuh"
 
 namespace isotone::cuda {
 namespace {
 
-__device__ __noinline__ float activate_rarely(Activation activation, float x) {
-  if (activation == Activation::gelu_erf) return 0.5F * x * (1 + erff(x * 0.70710678F));
+__device__ inline float silu(float x) {
+  float logistic = 1 + power_of_two(x * -1.44269504F);
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(logistic));
+  return x * logistic;
+}
+
+__device__ __noinline__ float activate(Activation activation, float x) {
+  switch (activation) {
+    case Activation::silu:
+      return silu(x);
+    case Activation::gelu_tanh:
+      // (1 + tanh(y)) / 2 = 1 / (1 + exp(-2y))
+      return __fdividef(x, 1 + power_of_two(x * fmaf(x * x, -0.10294324F, -2.30220819F)));
+    case Activation::gelu_erf:
+      return 0.5F * x * (1 + erff(x * 0.70710678F));
+    case Activation::relu:
+      break;
+  }
   return x < 0 ? 0 : x;
 }
 
-__device__ inline float activate(Activation activation, float x) {
-  if (activation != Activation::silu && activation != Activation::gelu_tanh) return activate_rarely(activation, x);
-  // Both are x times a logistic function, since (1 + tanh(y)) / 2 = 1 / (1 + exp(-2y)).
-  const float slope = activation == Activation::silu ? -1.44269504F : fmaf(x * x, -0.10294324F, -2.30220819F);
-  return __fdividef(x, 1 + power_of_two(x * slope));
-}
+enum class Ending { sum, silu_gate, any_gate };
 
-// Finishes the lane's two rows of one panel, for any row of the step.
-class Outlet {
- public:
-  __device__ Outlet(const Product& product, const ProductPart& part, int panel) : product_(product), part_(part) {
+// Finishes the lane's two rows of one panel, which are one or two columns of the output.
+struct Outlet {
+  float2 scales;
+  float2 bias;
+  int column;
+  bool inside;
+
+  __device__ Outlet(const Product& product, const ProductPart& part, int panel) {
     const int row = panel * kPanelRows + lane_index() / 4 * 2;
-    column_ = product.gated ? row / 2 : row;
-    scales_ = *reinterpret_cast<const float2*>(part.weights.row_scales + row);
-    bias_ = part.bias && column_ < part.output.width ? *reinterpret_cast<const float2*>(part.bias + row) : float2{};
+    column = product.gated ? row / 2 : row;
+    inside = column < part.output.width;
+    scales = *reinterpret_cast<const float2*>(part.weights.row_scales + row);
+    bias = part.bias && inside ? *reinterpret_cast<const float2*>(part.bias + row) : float2{};
   }
 
-  // Apart from store(), so that many can be in flight together.
-  __device__ float2 load_residual(int row) const {
-    return part_.residual && holds(row) ? __ldcg(reinterpret_cast<const float2*>(part_.residual + offset(row))) : float2{};
-  }
+  __device__ int64_t offset(const ProductPart& part, int row) const { return int64_t{row} * part.output.stride + column; }
 
-  __device__ void store(int row, float even, float odd, float row_scale, float2 residual) const {
-    if (!holds(row)) return;
-    even = even * scales_.x * row_scale;
-    odd = odd * scales_.y * row_scale;
-    float* output = part_.output.data + offset(row);
-    if (product_.gated) {
-      *output = activate(product_.activation, even) * odd;
+  template <Ending kEnding>
+  __device__ void store(float* to, bool wanted, float even, float odd, float row_scale, float2 residual, Activation activation) const {
+    even = even * scales.x * row_scale;
+    odd = odd * scales.y * row_scale;
+    if constexpr (kEnding == Ending::sum) {
+      const float2 sum{even + bias.x + residual.x, odd + bias.y + residual.y};
+      if (wanted) *reinterpret_cast<float2*>(to) = sum;
     } else {
-      *reinterpret_cast<float2*>(output) = {even + bias_.x + residual.x, odd + bias_.y + residual.y};
+      const float gated = (kEnding == Ending::silu_gate ? silu(even) : activate(activation, even)) * odd;
+      if (wanted) *to = gated;
     }
   }
-
- private:
-  __device__ bool holds(int row) const { return row < product_.rows && column_ < part_.output.width; }
-  __device__ int64_t offset(int row) const { return int64_t{row} * part_.output.stride + column_; }
-
-  const Product& product_;
-  const ProductPart& part_;
-  int column_;
-  float2 scales_;
-  float2 bias_;
 };
+
+template <Ending kEnding>
+using EndingTag = std::integral_constant<Ending, kEnding>;
+
+// Calls body(tag), where the tag's `value` is the product's ending, known at compile time.
+template <class Body>
+__device__ inline void with_ending(const Product& product, Body body) {
+  if (!product.gated) return body(EndingTag<Ending::sum>());
+  if (product.activation == Activation::silu) return body(EndingTag<Ending::silu_gate>());
+  body(EndingTag<Ending::any_gate>());
+}
+
+__device__ inline float2 load_pair(const float* from, bool wanted) { return wanted ? __ldcg(reinterpret_cast<const float2*>(from)) : float2{}; }
 
 // Finds the part that holds unit `index` of the product, and makes `index` relative to it.
 template <int kUnitPanels>

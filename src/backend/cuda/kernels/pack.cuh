@@ -11,6 +11,22 @@ __device__ inline uint8_t* tile_address(const PackedMatrix& matrix, int panel, i
   return matrix.tiles + index * matrix.tile_bytes;
 }
 
+// A group's scale (term 0) or minimum (term 1) as the layout stores it, before the row's power of two.
+struct Term {
+  float half;
+  int byte = 0;
+  float largest;  // of the f16 values on the way from the stored ones to the term
+};
+
+__device__ inline Term stored_term(const Layout& layout, const Fields& fields, int row, int term) {
+  const float value = term == 0 ? fields.block_scale / layout.unit(row) : fields.block_minimum;
+  if (!layout.two_level) return {value, 0, fabsf(value)};
+  if (!layout.has_minimum) return {value, fields.scale + 128, fabsf(value) * max(abs(fields.scale), 1)};
+  const int boost = term == 0 ? scale_boost(layout) : 1;
+  const float half = value / (kByteUnit * boost);
+  return {half, (term == 0 ? fields.scale : fields.minimum) * boost, fabsf(half)};
+}
+
 // Finds the power of two that brings a row's largest stored f16 into [2^14, 2^15). A warp a row.
 __global__ void scale_rows(const __grid_constant__ PackArguments a, const int32_t* /*halted*/) {
   const Layout layout = layout_of(a.source.type);
@@ -19,8 +35,7 @@ __global__ void scale_rows(const __grid_constant__ PackArguments a, const int32_
   float largest = 0;
   for (int column = lane_index() * step; column < a.source.columns; column += 32 * step) {
     const Fields fields = read_fields(a.source, row, column);
-    const float scale = fabsf(fields.block_scale) * max(abs(fields.scale), 1) / layout.unit(row);
-    const float magnitude = fmaxf(scale, fabsf(fields.block_minimum) * (layout.two_level ? kMinimumBoost : 1));
+    const float magnitude = fmaxf(stored_term(layout, fields, row, 0).largest, stored_term(layout, fields, row, 1).largest);
     if (isfinite(magnitude)) largest = fmaxf(largest, magnitude);
   }
   largest = lane_max(largest);
@@ -51,14 +66,15 @@ __device__ inline void pack_scales(const PackArguments& a, const Layout& layout,
     const Fields fields = read_fields(a.source, row, first_column + group * layout.group);
     for (int term = 0; term < layout.terms(); ++term) {
       const int index = ((pair * groups + group) * layout.terms() + term) * 2 + row % 2;
-      const float value = factor * (term == 0 ? fields.block_scale / layout.unit(row) : fields.block_minimum);
+      const Term stored = stored_term(layout, fields, row, term);
+      const __half value = __float2half_rn(factor * stored.half);
       if (layout.two_level) {
-        scales[index] = (term == 0 ? fields.scale : fields.minimum) + 128;
+        scales[index] = stored.byte;
         if (group > 0 || chunk != tile) continue;
         auto* shared = reinterpret_cast<__half*>(tile + layout.chunks * layout.chunk_bytes());
-        shared[(pair * layout.terms() + term) * 2 + row % 2] = __float2half_rn(term == 0 ? value : value * kMinimumBoost);
+        shared[(pair * layout.terms() + term) * 2 + row % 2] = value;
       } else {
-        reinterpret_cast<__half*>(scales)[index] = __float2half_rn(value);
+        reinterpret_cast<__half*>(scales)[index] = value;
       }
     }
   }

@@ -1,7 +1,7 @@
 // Products and attention in f32 throughout, for exact work and for shapes that tensor cores do not take.
 #pragma once
 
-#include "backend/cuda/kernels/attention.cuh"
+#include "backend/cuda/kernels/attention_task.cuh"
 #include "backend/cuda/kernels/outlet.cuh"
 #include "backend/cuda/kernels/stored.cuh"
 

@@ -13,8 +13,9 @@ constexpr bool kHopper = ISOTONE_HOPPER;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline int lane_index() { return threadIdx.x % 32; }
-// The shuffle tells the compiler that the whole warp agrees.
-__device__ inline int warp_index() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+// Tells the compiler that the whole warp has this value.
+__device__ inline int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+__device__ inline int warp_index() { return uniform(threadIdx.x / 32); }
 
 __device__ inline uint32_t shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
@@ -47,6 +48,15 @@ __device__ inline void prefetch_line(const void* address) { asm volatile("prefet
 
 __device__ inline void prefetch_bytes(const void* address, int bytes) {
   if constexpr (kHopper) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+}
+
+// In a block of 384 threads, the last 128 hand most of their registers to the others.
+__device__ inline void give_up_registers() {
+  if constexpr (kHopper) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+}
+
+__device__ inline void take_registers() {
+  if constexpr (kHopper) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
 }
 
 // Barriers are 8 bytes of shared memory.
@@ -89,6 +99,11 @@ __device__ inline void start_copy(uint32_t to, const void* from, int bytes, uint
   }
 }
 
+// A warp that only copies calls this before it ends.
+__device__ inline void finish_copies() {
+  if constexpr (!kHopper) asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
 // One warp's place in a ring of shared-memory slots, each with a "full" and an "empty" barrier.
 struct Ring {
   uint32_t barriers;
@@ -97,21 +112,26 @@ struct Ring {
   uint32_t parity = 0;
 
   // Call from every thread, then synchronise the block.
-  __device__ void init(int reading_warps) const {
+  __device__ void init(int reading_warps, int copies_per_slot = 1) const {
     if (threadIdx.x >= slots) return;
-    init_barrier(barriers + threadIdx.x * 16, kCopyArrivals);
+    init_barrier(barriers + threadIdx.x * 16, copies_per_slot * kCopyArrivals);
     init_barrier(barriers + threadIdx.x * 16 + 8, reading_warps);
   }
   __device__ uint32_t full() const { return barriers + slot * 16; }
   __device__ uint32_t empty() const { return full() + 8; }
   __device__ void await_full() const { await_barrier(full(), parity); }
+  __device__ void await_empty() const { await_barrier(empty(), parity ^ 1); }
   __device__ void advance() {
     if (++slot < slots) return;
     slot = 0;
     parity ^= 1;
   }
+  __device__ void release() {
+    arrive(empty());
+    advance();
+  }
   __device__ void fill(uint32_t first_slot, int slot_bytes, const void* from, int bytes, bool read_once) {
-    await_barrier(empty(), parity ^ 1);
+    await_empty();
     start_copy(first_slot + slot * slot_bytes, from, bytes, full(), read_once);
     __syncwarp();
     advance();

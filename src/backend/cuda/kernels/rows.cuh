@@ -8,6 +8,7 @@
 namespace isotone::cuda {
 namespace {
 
+// The block must synchronise between two calls.
 template <bool kMaximum>
 __device__ inline float reduce_row(float x) {
   constexpr int kWarps = kRowThreads / 32;
@@ -16,140 +17,149 @@ __device__ inline float reduce_row(float x) {
   if (lane_index() == 0) of_warp[threadIdx.x / 32] = x;
   __syncthreads();
   x = of_warp[lane_index() % kWarps];
-  __syncthreads();
   return kMaximum ? lane_max<kWarps>(x) : lane_sum<kWarps>(x);
 }
 
 // The power of two that brings `largest` under the threshold.
-__device__ inline float guard_factor(const Guard& guard, float largest) {
-  if (!(largest > guard.threshold) || !isfinite(largest)) return 1;
-  const int excess = (__float_as_int(largest) >> 23) - (__float_as_int(guard.threshold) >> 23) + 1;
+__device__ inline float guard_factor(float threshold, float largest) {
+  if (!(largest > threshold) || !isfinite(largest)) return 1;
+  const int excess = (__float_as_int(largest) >> 23) - (__float_as_int(threshold) >> 23) + 1;
   return __int_as_float((127 - min(excess, 126)) << 23);
 }
 
-// One row, read four columns at a time. Its first kHeld quads a thread stay in registers.
-class RowReader {
+// Any row under any norm, an element at a time.
+class NormedRow {
  public:
-  // The norm's weights are read ahead, and may be while the input is still being written.
-  __device__ RowReader(const Activations& input, const Normaliser& norm) : input_(input), norm_(norm) {
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) held_scales_[i] = norm.scale ? load(norm.scale, column_of(i)) : float4{};
-  }
-
-  __device__ void start(int row) {
-    values_ = input_.data + int64_t{row} * input_.stride;
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) held_[i] = load(values_, column_of(i));
-    if (norm_.scale == nullptr) return;
-    mean_ = 0;
-    if (norm_.centres) mean_ = average([](float x) { return x; });
-    gain_ = rsqrtf(average([this](float x) { return (x - mean_) * (x - mean_); }) + norm_.epsilon);
-  }
-
-  // Calls body(column, four normalised values) up to column `end`, with zeros beyond the width.
-  template <class Body>
-  __device__ void for_each(int end, Body body) const {
-    visit(end, [&](int column, float4 x, const float4* held_scale) {
-      if (norm_.scale != nullptr) {
-        const float4 scale = held_scale ? *held_scale : load(norm_.scale, column);
-        x = {(x.x - mean_) * gain_ * scale.x, (x.y - mean_) * gain_ * scale.y, (x.z - mean_) * gain_ * scale.z, (x.w - mean_) * gain_ * scale.w};
-        if (norm_.bias != nullptr) {
-          const float4 bias = load(norm_.bias, column);
-          x = {x.x + bias.x, x.y + bias.y, x.z + bias.z, x.w + bias.w};
-        }
+  __device__ NormedRow(const float* values, int width, const Normaliser& norm) : values_(values), norm_(norm) {
+    if (norm.scale == nullptr) return;
+#pragma unroll 1
+    for (int pass = norm.centres ? 0 : 1; pass < 2; ++pass) {
+      float sum = 0;
+#pragma unroll 1
+      for (int i = threadIdx.x; i < width; i += kRowThreads) {
+        const float x = values[i] - mean_;
+        sum += pass == 0 ? x : x * x;
       }
-      const int left = input_.width - column;
-      body(column, float4{left > 0 ? x.x : 0, left > 1 ? x.y : 0, left > 2 ? x.z : 0, left > 3 ? x.w : 0});
-    });
+      const float average = reduce_row<false>(sum) / width;
+      __syncthreads();
+      if (pass == 0) mean_ = average;
+      gain_ = rsqrtf(average + norm.epsilon);
+    }
+  }
+
+  __device__ float operator[](int i) const {
+    if (norm_.scale == nullptr) return values_[i];
+    return (values_[i] - mean_) * gain_ * norm_.scale[i] + (norm_.bias ? norm_.bias[i] : 0);
   }
 
  private:
-  static constexpr int kHeld = 2;
-  static constexpr int kBatch = 5;  // quads loaded together, beyond those held
-
-  __device__ static int column_of(int quad) { return (quad * kRowThreads + threadIdx.x) * 4; }
-
-  __device__ float4 load(const float* row, int column) const {
-    return column < input_.width ? __ldcg(reinterpret_cast<const float4*>(row + column)) : float4{};
-  }
-
-  template <class Body>
-  __device__ void visit(int end, Body body) const {
-#pragma unroll 1
-    for (int first = kHeld; first * kRowThreads * 4 < end; first += kBatch) {
-      float4 batch[kBatch];
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) batch[i] = load(values_, column_of(first + i));
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (column_of(first + i) < end) body(column_of(first + i), batch[i], nullptr);
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      if (column_of(i) < end) body(column_of(i), held_[i], &held_scales_[i]);
-    }
-  }
-
-  template <class Term>
-  __device__ float average(Term term) const {
-    float sum = 0;
-    visit(input_.width, [&](int column, float4 x, const float4*) {
-      const int left = input_.width - column;
-      sum += (term(x.x) + (left > 1 ? term(x.y) : 0)) + ((left > 2 ? term(x.z) : 0) + (left > 3 ? term(x.w) : 0));
-    });
-    return reduce_row<false>(sum) / input_.width;
-  }
-
-  const Activations& input_;
+  const float* values_;
   const Normaliser& norm_;
-  const float* values_ = nullptr;
-  float4 held_[kHeld];
-  float4 held_scales_[kHeld];
   float mean_ = 0;
   float gain_ = 1;
 };
 
-// Calls store(column, four f16) for the reader's row, and returns the scale that restores it. Ends
-// with the block synchronised.
-template <class Store>
-__device__ inline float narrow_row(const RowReader& reader, int padded_columns, const Guard& guard, Store store) {
-  float factor = 1;
+// Where the narrowed elements of one row go: 64 in a strip, in groups of 8 permuted by `twist`.
+struct NarrowTarget {
+  uint16_t* data;
+  int strip_stride;
+  int twist;
+
+  __device__ uint16_t* at(unsigned column) const { return data + column / kChunkColumns * int64_t{strip_stride} + (column % kChunkColumns ^ twist); }
+};
+
+// The usual row, in as few instructions as may be: whole quads, under an RMS norm or none. A thread
+// holds kQuads of them at once, which under a norm must be all it has. False if the row needs the guard.
+template <int kQuads, bool kNormalises>
+__device__ inline bool narrow_quickly(const RowSource& source, const float* values, const NarrowTarget& target) {
+  constexpr int kStride = 4 * kRowThreads;
+  const auto load = [&](float4(&quads)[kQuads], const float* from, int first) {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      quads[i] = first + i * kStride < source.input.width ? __ldcg(reinterpret_cast<const float4*>(from + first + i * kStride)) : float4{};
+    }
+  };
+  int first = 4 * threadIdx.x;
+  float4 x[kQuads], scales[kQuads];
+  if constexpr (kNormalises) load(scales, source.norm.scale, first);
+  const float share = 1.0F / source.input.width;
+  float largest = 0;
+  await_inputs();
 #pragma unroll 1
-  for (bool last = false;; last = true) {
-    float largest = 0;
-    reader.for_each(padded_columns, [&](int column, float4 x) {
-      largest = fmaxf(fmaxf(largest, fmaxf(fabsf(x.x), fabsf(x.y))), fmaxf(fabsf(x.z), fabsf(x.w)));
-      store(column, uint2{narrow_pair(x.x * factor, x.y * factor), narrow_pair(x.z * factor, x.w * factor)});
-    });
-    if (!__syncthreads_or(largest > guard.threshold)) return 1;
-    if (last) return 1 / factor;
-    factor = guard_factor(guard, reduce_row<true>(largest));
+  do {
+    load(x, values, first);
+    if constexpr (kNormalises) {
+      float sum = 0;
+#pragma unroll
+      for (const float4& q : x) sum += fmaf(q.x, q.x, q.y * q.y) + fmaf(q.z, q.z, q.w * q.w);
+      const float gain = rsqrtf(fmaf(reduce_row<false>(sum), share, source.norm.epsilon));
+#pragma unroll
+      for (int i = 0; i < kQuads; ++i) {
+        x[i] = {x[i].x * gain * scales[i].x, x[i].y * gain * scales[i].y, x[i].z * gain * scales[i].z, x[i].w * gain * scales[i].w};
+      }
+    }
+    uint16_t* to = target.at(first);
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i, to += kStride / kChunkColumns * int64_t{target.strip_stride}) {
+      const float4& q = x[i];
+      largest = fmaxf(fmaxf(largest, fmaxf(fabsf(q.x), fabsf(q.y))), fmaxf(fabsf(q.z), fabsf(q.w)));
+      if (first + i * kStride < source.padded_columns) *reinterpret_cast<uint2*>(to) = {narrow_pair(q.x, q.y), narrow_pair(q.z, q.w)};
+    }
+    first += kQuads * kStride;
+  } while (!kNormalises && first < source.padded_columns);
+  return !__syncthreads_or(largest > source.guard.threshold);
+}
+
+__device__ inline float narrow_carefully(const RowSource& source, const float* values, const NarrowTarget& target) {
+  await_inputs();
+  const int width = source.input.width;
+  const NormedRow row(values, width, source.norm);
+  float largest = 0;
+#pragma unroll 1
+  for (int i = threadIdx.x; i < width; i += kRowThreads) largest = fmaxf(largest, fabsf(row[i]));
+  const float factor = guard_factor(source.guard.threshold, reduce_row<true>(largest));
+#pragma unroll 1
+  for (int i = threadIdx.x; i < source.padded_columns; i += kRowThreads) {
+    *target.at(i) = __half_as_ushort(__float2half_rn(i < width ? row[i] * factor : 0));
   }
+  __syncthreads();
+  return 1 / factor;
+}
+
+// Waits for the inputs, narrows one row and pads it with zeros. Returns the scale that restores it, with
+// the block synchronised.
+__device__ inline float narrow_row(const RowSource& source, int row, const NarrowTarget& target) {
+  const float* values = source.input.data + int64_t{row} * source.input.stride;
+  const int width = source.input.width;
+  const Normaliser& norm = source.norm;
+  bool done = false;
+  if (width % 4 == 0 && !norm.centres && norm.bias == nullptr) {
+    if (width <= 2 * 4 * kRowThreads) {
+      done = norm.scale ? narrow_quickly<2, true>(source, values, target) : narrow_quickly<2, false>(source, values, target);
+    } else if (norm.scale == nullptr) {
+      done = narrow_quickly<7, false>(source, values, target);
+    } else if (width <= 4 * 4 * kRowThreads) {
+      done = narrow_quickly<4, true>(source, values, target);
+    }
+  }
+  return __builtin_expect(done, 1) ? 1 : narrow_carefully(source, values, target);
 }
 
 // A block a row.
-__global__ __launch_bounds__(kRowThreads, 2) void narrow(const __grid_constant__ NarrowArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(kRowThreads, 3) void narrow(const __grid_constant__ NarrowArguments a, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   const int row = blockIdx.x;
-  RowReader reader(a.input, a.norm);
-  await_inputs();
-  reader.start(row);
-  const float scale = narrow_row(reader, a.padded_columns, a.guard, [&](int column, uint2 halves) {
-    *reinterpret_cast<uint2*>(a.output.data + swizzled(row, column, a.output.capacity)) = halves;
-  });
+  const float scale = narrow_row(a.source, row, {a.output.data + row * kChunkColumns, a.output.capacity * kChunkColumns, row % 8 * 8});
   if (threadIdx.x != 0) return;
   a.output.scales[row] = scale;
-  if (scale != 1) atomicAdd(&a.guard.status->rescaled_rows, 1);
+  if (scale != 1) atomicAdd(&a.source.guard.status->rescaled_rows, 1);
 }
 
 __global__ __launch_bounds__(kRowThreads) void norm_rows(const __grid_constant__ NormArguments a, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
-  RowReader reader(a.input, a.norm);
   await_inputs();
-  reader.start(blockIdx.x);
-  float* output = a.output.data + int64_t{blockIdx.x} * a.output.stride;
-  reader.for_each(a.input.width, [&](int column, float4 x) { *reinterpret_cast<float4*>(output + column) = x; });
+  const NormedRow row(a.input.data + int64_t{blockIdx.x} * a.input.stride, a.input.width, a.norm);
+  for (int i = threadIdx.x; i < a.input.width; i += kRowThreads) a.output.data[int64_t{blockIdx.x} * a.output.stride + i] = row[i];
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The steps of sampling/arithmetic.h, in three kernels. Two sweep the vocabulary in slices and leave
-// a list of candidates; the third picks from it. All sums are of integers, so their order is free.
+// a list of candidates; the third, in pick.cuh, picks from it. All sums are of integers, so their order is free.
 #pragma once
 
 #include "backend/cuda/kernels/arguments.h"
@@ -113,22 +113,20 @@ __global__ void gather_candidates(const __grid_constant__ SamplerArguments a, co
   if (!begin_kernel(halted)) return;
   const Slice slice(a);
   await_inputs();
-  __shared__ Wide bests[kSliceThreads];
   Survey& survey = a.surveys[blockIdx.y];
   const int other = threadIdx.x + kSliceThreads;
   const Wide own = max(survey.best_ranks[threadIdx.x], survey.best_ranks[other]);
   const float own_logit = fmaxf(survey.best_logits[threadIdx.x], survey.best_logits[other]);
-  bests[threadIdx.x] = own;
   const Wide best_rank = reduce_block(own, Larger());
   const float best_logit = logit_of(reduce_block(sampling::rank(own_logit, 0), Larger()));
 
-  // At least k candidates are as good as the k-th best of the groups' bests.
+  // At least k candidates are as good as the k-th best of the groups' bests. Its leading bits will do.
   const sampling::Rule& rule = slice.rule();
   Wide bar = rule.greedy ? best_rank : 0;
   if (!rule.greedy && rule.top_k > 0 && rule.top_k <= kSliceThreads) {
-    int better = 0;
-    for (int i = 0; i < kSliceThreads; ++i) better += bests[i] > own;
-    bar = reduce_block(better == rule.top_k - 1 ? own : 0, Larger());
+    for (Wide bit = Wide{1} << 63; bit >> 44 != 0; bit /= 2) {
+      if (__syncthreads_count(own >= (bar | bit)) >= rule.top_k) bar |= bit;
+    }
   }
   Wide total = 0;
   slice.for_each([&](float logit, Wide rank) {
@@ -141,107 +139,6 @@ __global__ void gather_candidates(const __grid_constant__ SamplerArguments a, co
   if (threadIdx.x != 0) return;
   atomicAdd(&survey.total_weight, total);
   if (blockIdx.x == 0) survey.best_rank = best_rank, survey.best_logit = best_logit;
-}
-
-// The candidates whose ranks lie in [worst, best], and whose weights are at least `least`.
-struct Candidates {
-  const uint64_t* ranks;
-  uint32_t count;
-  float best_logit, temperature;
-  Wide worst, best, least = 1;
-
-  template <class Body>
-  __device__ void for_each(Body body) const {
-#pragma unroll 4
-    for (uint32_t i = threadIdx.x; i < count; i += kPickThreads) {
-      const Wide rank = ranks[i];
-      if (rank < worst || rank > best) continue;
-      const Wide weight = sampling::weight(logit_of(rank), best_logit, temperature);
-      if (weight >= least) body(rank, weight);
-    }
-  }
-
-  template <class Term, class Combine>
-  __device__ Wide reduce(Term term, Combine combine) const {
-    Wide result = 0;
-    for_each([&](Wide rank, Wide weight) { result = combine(result, term(rank, weight)); });
-    return reduce_block(result, combine);
-  }
-
-  __device__ Wide share(uint64_t part) const {
-    return sampling::share(reduce([](Wide, Wide weight) { return weight; }, Plus()), part);
-  }
-};
-
-// The sum of `x` over the threads up to and including this one.
-__device__ inline Wide running_total(Wide x) {
-  __shared__ Wide of_warp[32];
-  for (int step = 1; step < 32; step *= 2) {
-    const Wide before = __shfl_up_sync(kAllLanes, x, step);
-    if (lane_index() >= step) x += before;
-  }
-  if (lane_index() == 31) of_warp[threadIdx.x / 32] = x;
-  __syncthreads();
-  return x + reduce_lanes(lane_index() < threadIdx.x / 32 ? of_warp[lane_index()] : 0, Plus());
-}
-
-// Narrows `set` to the one candidate at which the running total, best first, of weights or of ones
-// reaches `target`. Each round spreads the remaining ranks over a bucket a thread, and keeps one.
-__device__ __noinline__ Candidates find_crossing(Candidates set, Wide target, bool weighted) {
-  __shared__ uint32_t members[kPickThreads], low_sums[kPickThreads], high_sums[kPickThreads];
-  __shared__ Wide found_bucket, found_before, found_members;
-  target = max(target, Wide{1});
-  do {
-    const int shift = max(0, 54 - __clzll(set.best - set.worst));
-    members[threadIdx.x] = low_sums[threadIdx.x] = high_sums[threadIdx.x] = 0;
-    __syncthreads();
-    set.for_each([&](Wide rank, Wide weight) {
-      const int bucket = (set.best - rank) >> shift;
-      const auto low = static_cast<uint32_t>(weight);
-      atomicAdd(members + bucket, 1);
-      if (weighted) atomicAdd(high_sums + bucket, (weight >> 32) + (atomicAdd(low_sums + bucket, low) > ~low));
-    });
-    __syncthreads();
-    const Wide own = weighted ? Wide{high_sums[threadIdx.x]} << 32 | low_sums[threadIdx.x] : members[threadIdx.x];
-    const Wide before = running_total(own) - own;
-    if (before < target && before + own >= target) found_bucket = threadIdx.x, found_before = before, found_members = members[threadIdx.x];
-    __syncthreads();
-    target -= found_before;
-    set.best -= found_bucket << shift;
-    set.worst = set.best - min(set.best - set.worst, (Wide{1} << shift) - 1);
-  } while (found_members > 1);
-  return set;
-}
-
-// A block an output.
-__global__ __launch_bounds__(kPickThreads) void pick_token(const __grid_constant__ SamplerArguments a, const int32_t* halted) {
-  // Another block of this kernel may set the flag, so the threads must agree on what they saw.
-  if (__syncthreads_or(!begin_kernel(halted))) return;
-  const DrawOrder order = a.orders[blockIdx.x];
-  const sampling::Rule& rule = order.rule;
-  await_inputs();
-  const Survey& survey = a.surveys[blockIdx.x];
-  const bool saw_nan = __syncthreads_or(threadIdx.x < kSamplerSlices && survey.saw_nan[threadIdx.x]);
-  Wide picked = survey.best_rank;
-  if (survey.candidates > 1) {
-    Candidates set{a.candidates + int64_t{blockIdx.x} * a.logits.width, survey.candidates, logit_of(picked), rule.temperature, 0, picked};
-    set.worst = ~set.reduce([](Wide rank, Wide) { return ~rank; }, Larger());
-    if (rule.top_k > 0 && set.count > rule.top_k) set.worst = find_crossing(set, rule.top_k, false).worst;
-    if (rule.top_p < 1) set.worst = find_crossing(set, set.share(sampling::fraction(rule.top_p)), true).worst;
-    set.least = max(Wide{1}, Wide{sampling::share(sampling::kFullWeight, sampling::fraction(rule.min_p))});
-    set = find_crossing(set, set.share(sampling::mulberry32(rule.seed, order.n)), true);
-    picked = set.reduce([](Wide rank, Wide) { return rank; }, Larger());
-  }
-  if (threadIdx.x != 0) return;
-  const int32_t id = picked == 0 ? 0 : sampling::id_of(picked);
-  a.sampled[order.sampled_index] = id;
-  *order.result = {survey.total_weight, survey.best_logit, a.logits.data[int64_t{blockIdx.x} * a.logits.stride + id], picked == 0 ? -1 : id, saw_nan, *a.status};
-  if (a.stops == nullptr) return;
-  for (int i = 0; i < order.stop_count; ++i) {
-    if (order.stop_ids[i] != id || a.stops[2 + blockIdx.x] != 0) continue;
-    a.stops[2 + blockIdx.x] = 1;
-    if (atomicAdd(a.stops + 1, 1) == gridDim.x - 1) a.stops[0] = 1;
-  }
 }
 
 }  // namespace

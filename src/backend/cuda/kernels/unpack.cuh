@@ -55,10 +55,11 @@ __device__ inline __half2 group_term(const uint32_t* scales, const uint32_t* sha
   constexpr Layout kLayout = layout_of(kType);
   const int index = group * kLayout.terms() + term;
   if constexpr (!kLayout.two_level) return bits_as<__half2>(scales[index]);
-  // A byte under the exponent of 1024 counts in ones, and under that of 1 in 1/1024ths.
-  const uint32_t exponents = term == 0 ? 0x64006400 : 0x3c003c00;
-  const uint32_t biased = __byte_perm(scales[index / 2], exponents, index % 2 ? 0x5352 : 0x5150);
-  return __hmul2_rn(__hsub2_rn(bits_as<__half2>(biased), bits_as<__half2>(exponents | 0x00800080)), bits_as<__half2>(shared[term]));
+  constexpr uint32_t kExponents = kLayout.has_minimum ? 0x3c003c00 : 0x64006400;
+  const auto biased = bits_as<__half2>(__byte_perm(kExponents, scales[index / 2], index % 2 ? 0x1716 : 0x1514));
+  const auto factor = bits_as<__half2>(shared[term]);
+  if constexpr (kLayout.has_minimum) return __hfma2(biased, factor, __hneg2(factor));
+  return __hmul2_rn(__hsub2_rn(biased, bits_as<__half2>(kExponents | 0x00800080)), factor);
 }
 
 template <DType kType>

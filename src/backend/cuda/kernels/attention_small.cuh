@@ -1,0 +1,124 @@
+// Flash attention for decoding, where latency counts. Four warps share 16 queries: each scores a quarter
+// of a block's keys, and sums a quarter of the columns. Each segment of a long sequence is a task of its
+// own, and a second kernel folds them, with the arithmetic that prompts use.
+#pragma once
+
+#include "backend/cuda/kernels/attention_task.cuh"
+
+namespace isotone::cuda {
+namespace {
+
+constexpr int kSmallWarps = 4;
+
+__device__ inline float* partial_result(const AttentionArguments& a, int slot, int head) {
+  return a.partials + (int64_t{slot} * a.group * a.cache.kv_heads + head) * (a.cache.padded_dim + kPartialExtra);
+}
+
+// Gives every warp the products of the queries with all of a block's keys.
+template <int kDim>
+__device__ inline void share_products(float (&scores)[32], const Queries<kDim>& queries, CacheRing<kDim>& ring, int warp, int& turn) {
+  __shared__ float4 shared[2][8][32];
+  float own[8] = {};
+  const uint32_t keys = ring.acquire() + warp * 16 * kChunkColumns * 2;
+#pragma unroll
+  for (int strip = 0; strip < kDim / 64; ++strip) multiply_by_warp<16, false>(own, queries.narrowed[strip], keys + strip * kStripBytes);
+  turn ^= 1;
+  shared[turn][2 * warp][lane_index()] = {own[0], own[1], own[2], own[3]};
+  shared[turn][2 * warp + 1][lane_index()] = {own[4], own[5], own[6], own[7]};
+  ring.release();
+  asm volatile("bar.sync 1, %0;" ::"n"(32 * kSmallWarps) : "memory");
+#pragma unroll
+  for (int j = 0; j < 8; ++j) {
+    const float4 four = shared[turn][j][lane_index()];
+    scores[4 * j] = four.x, scores[4 * j + 1] = four.y, scores[4 * j + 2] = four.z, scores[4 * j + 3] = four.w;
+  }
+}
+
+template <int kDim>
+__device__ inline void attend_small(const AttentionArguments& a, const Assignment& work, CacheRing<kDim>& ring, int warp, int& turn) {
+  constexpr int kColumns = kDim / kSmallWarps;
+  const int column = warp * kColumns;
+  const bool has_second_rows = work.task.rows * a.group > 8;
+  const Queries<kDim> queries(a, work, 0, /*counts=*/warp == 0 && work.end * kBlockPositions > work.last_position);
+  FoldedSegments<kColumns> result;
+#pragma unroll 1
+  for (int block = work.begin; block < work.end;) {
+    SegmentSoftmax<kColumns> softmax;
+#pragma unroll 1
+    do {
+      float scores[32];
+      share_products(scores, queries, ring, warp, turn);
+      Fragment weights = {};
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        if (r == 1 && !has_second_rows) break;
+        queries.score(scores, r, a, work, block);
+        softmax.advance(scores, weights, r);
+      }
+      multiply_by_warp<kColumns, true>(softmax.sums, weights, ring.acquire() + column / 64 * kStripBytes, column % 64 / 8);
+      ring.release();
+    } while (++block < work.end && block % kSegmentBlocks != 0);
+    if (work.task.segment < 0) {
+      result.add(softmax);
+      continue;
+    }
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const float total = lane_sum<4>(softmax.total[r]);
+      if (!queries.exist[r]) continue;
+      const int slot = work.task.first_partial + queries.rows[r] * work.task.segments + work.task.segment;
+      auto* partial = reinterpret_cast<float2*>(partial_result(a, slot, queries.heads[r]));
+#pragma unroll
+      for (int j = 0; j < kColumns / 8; ++j) partial[column / 2 + 4 * j + lane_index() % 4] = {softmax.sums[4 * j + 2 * r], softmax.sums[4 * j + 2 * r + 1]};
+      if (threadIdx.x % 4 == 0 && warp == 0) partial[kDim / 2] = {softmax.maximum[r], total};
+    }
+    return;
+  }
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    if (queries.exist[r]) result.store(queries.place(a, work, a.output, r) + column, r, a.head_dim - column - lane_index() % 4 * 2);
+  }
+}
+
+template <int kDim>
+__global__ __launch_bounds__(kSmallAttentionThreads, kDim <= 128 ? 3 : 1) void attention_small(const __grid_constant__ AttentionArguments a, const int32_t* halted) {
+  if (!begin_kernel(halted)) return;
+  __shared__ uint64_t barriers[2 * kMaxSlots];
+  CacheRing<kDim> ring(a, barriers, kSmallWarps);
+  const int warp = warp_index();
+  if (warp == kSmallWarps) return ring.feed(a);
+  int turn = 0;
+  for_each_assignment(a, [&](const Assignment& work) { attend_small(a, work, ring, warp, turn); });
+}
+
+// A thread a column; the grid is [rows, heads].
+__global__ void fold_segments(const __grid_constant__ AttentionArguments a, const int32_t* halted) {
+  if (!begin_kernel(halted)) return;
+  constexpr int kBatch = 20;
+  const RowPlace place = a.places[blockIdx.x];
+  if (place.first_partial < 0 || threadIdx.x >= a.head_dim) return;
+  const int begin = first_seen(a, place.position) / kSegmentPositions;
+  const float* partial = partial_result(a, place.first_partial + begin, blockIdx.y);
+  const int stride = partial_result(a, 1, 0) - a.partials;
+  await_inputs();
+  SegmentFold fold;
+  float sum = 0;
+  for (int left = place.position / kSegmentPositions + 1 - begin; left > 0; left -= kBatch, partial += kBatch * stride) {
+    float sums[kBatch];
+    float2 weights[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      sums[i] = i < left ? __ldcg(partial + i * stride + threadIdx.x) : 0;
+      weights[i] = i < left ? __ldcg(reinterpret_cast<const float2*>(partial + i * stride + a.cache.padded_dim)) : float2{-INFINITY, 0};
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      fold.add(weights[i].x, weights[i].y);
+      sum = fold.mix(sum, sums[i]);
+    }
+  }
+  a.output.data[int64_t{blockIdx.x} * a.output.stride + blockIdx.y * a.head_dim + threadIdx.x] = sum * fold.normaliser();
+}
+
+}  // namespace
+}  // namespace isotone::cuda
