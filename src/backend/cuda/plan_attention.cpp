@@ -93,8 +93,8 @@ void launch_tasks(const Frame& frame, AttentionArguments arguments) {
     arguments.slots = std::min(slots, (device.shared_bytes(1) - kScoreBytes) / tile_bytes);
     device.launch(kernel, {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = arguments.slots * tile_bytes}, arguments);
   };
-  if (shape.has_small_tasks) launch(kernels.attention_small[padded_dim / 128], frame.step.small_tasks, tune("AT_GRID", 2) * device.multiprocessors(), kSmallAttentionThreads, tune("AT_SLOTS", 4));
-  if (shape.has_partials) device.launch(kernels.fold_segments, {.grid = dim3(shape.rows, arguments.group * arguments.cache.kv_heads), .block = dim3(padded_dim)}, arguments);
+  if (shape.has_small_tasks) launch(kernels.attention_small[padded_dim / 128], frame.step.small_tasks, tune("AT_GRID", 2) * device.multiprocessors(), kSmallAttentionThreads, tune("AT_SLOTS", 6));
+  if (shape.has_partials) device.launch(kernels.fold_segments, {.grid = dim3(shape.rows, arguments.group * arguments.cache.kv_heads), .block = dim3(kFoldThreads)}, arguments);
   if (shape.has_large_tasks) launch(kernels.attention_large[padded_dim / 128], frame.step.large_tasks, device.multiprocessors(), kLargeAttentionThreads, tune("AL_SLOTS", 12));
 }
 

@@ -67,7 +67,7 @@ bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Prod
                  .block = dim3(kRowThreads),
                  .shared_bytes = (shares ? room : kMatvecWarps * ring_bytes) + input_bytes},
                 {.product = product, .source = source_of(frame, planned), .ring_bytes = ring_bytes,
-                 .prefetched_tiles = tune("MV_L2", 0), .late = tune("MV_LATE", 0)});
+                 .prefetched_tiles = product.gated ? tune("GU_L2", 0) : 0, .late = product.gated && tune("GU_L2", 0) ? 0 : tune("LATE_L2", 0)});
   return true;
 }
 
@@ -99,6 +99,7 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
   const int tile_chunks = product.parts[0].weights.tile_chunks;
   arguments.weight_slots = std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes / strips), 2, kMaxSlots);
   arguments.weight_slots += tune("MM_WSLOTS", 0);  // TUNE
+  arguments.stagger = size == 2 ? tune("MM_STAG", 0) : 0; if (size == 2) arguments.weight_slots += tune("MM_W2", 0);  // TUNE
   const int weight_bytes = arguments.weight_slots * arguments.weight_slot_bytes;
   arguments.input_slots = std::min((room - weight_bytes) / input_bytes, kMaxSlots);
   device.launch(device.kernels().matmul[size],

@@ -169,6 +169,7 @@ struct MatmulArguments {
   int input_slots = 0;
   int weight_slots = 0;
   int weight_slot_bytes = 0;
+  int stagger = 0;  // TUNE
   // When these are set, each segment goes to a thread block of its own.
   float* partial_sums = nullptr;
   uint32_t* arrivals = nullptr;
@@ -239,6 +240,7 @@ constexpr int kSmallTaskQueries = 16;
 constexpr int kLargeTaskQueries = 128;
 constexpr int kSmallAttentionThreads = 160;
 constexpr int kLargeAttentionThreads = 384;
+constexpr int kFoldThreads = 256;
 // A partial result is a head's sums, then its maximum and total, padded to this many floats more.
 constexpr int kPartialExtra = 4;
 

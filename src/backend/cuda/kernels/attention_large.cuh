@@ -6,43 +6,65 @@
 namespace isotone::cuda {
 namespace {
 
+// Takes the next tiles of the ring: values to sum by `weights`, keys to score, or one and then the other.
+template <bool kValues, bool kKeys, int kDim>
+__device__ inline void multiply_tiles(float (&sums)[kDim / 2], const Fragment& weights, float (&scores)[32], const Queries<kDim>& queries, CacheRing<kDim>& ring) {
+  CacheRing<kDim> ahead = ring;
+  const uint32_t values = kValues ? ahead.acquire() : 0;
+  if constexpr (kValues) ahead.advance();
+  const uint32_t keys = kKeys ? ahead.acquire() : 0;
+  if constexpr (kKeys) {
+#pragma unroll
+    for (int i = 0; i < 32; ++i) scores[i] = 0;
+    pin(scores);
+  }
+  if constexpr (kValues) pin(sums);
+  begin_products();
+  if constexpr (kKeys) {
+#pragma unroll
+    for (int strip = 0; strip < kDim / 64; ++strip) multiply_tile<64>(scores, queries.narrowed[strip], keys + strip * kStripBytes);
+  }
+  if constexpr (kValues) {
+#pragma unroll
+    for (int strip = 0; strip < kDim / 64; ++strip) multiply_tile<64, true>(sums + 32 * strip, weights, values + strip * kStripBytes);
+  }
+  commit_products();
+  await_products<0>();
+  if constexpr (kKeys) pin(scores);
+  if constexpr (kValues) pin(sums);
+  if constexpr (kKeys) ring.release();
+  if constexpr (kValues) ring.release();
+}
+
+// Blocks [begin, end). One block's values are summed together with the next one's scores, so that one
+// group of warps has the tensor cores while the other works out its softmax.
+template <int kDim>
+__device__ inline void attend_segment(SegmentSoftmax<kDim>& softmax, const Queries<kDim>& queries, const AttentionArguments& a, const Assignment& work, CacheRing<kDim>& ring, int begin, int end) {
+  float scores[32];
+  Fragment weights;
+  multiply_tiles<false, true>(softmax.sums, weights, scores, queries, ring);
+#pragma unroll 1
+  for (int block = begin;;) {
+    queries.score(scores, 0, a, work, block);
+    queries.score(scores, 1, a, work, block);
+    softmax.advance(scores, weights, 0);
+    softmax.advance(scores, weights, 1);
+    pin(weights);
+    if (++block == end) break;
+    multiply_tiles<true, true>(softmax.sums, weights, scores, queries, ring);
+  }
+  multiply_tiles<true, false>(softmax.sums, weights, scores, queries, ring);
+}
+
 template <int kDim>
 __device__ inline void attend_large(const AttentionArguments& a, const Assignment& work, CacheRing<kDim>& ring, int warp) {
   const Queries<kDim> queries(a, work, 16 * warp, /*counts=*/true);
   FoldedSegments<kDim> result;
 #pragma unroll 1
-  for (int block = work.begin; block < work.end;) {
+  for (int begin = work.begin, end = 0; begin < work.end; begin = end) {
+    end = min(work.end, (begin / kSegmentBlocks + 1) * kSegmentBlocks);
     SegmentSoftmax<kDim> softmax;
-#pragma unroll 1
-    do {
-      float scores[32] = {};
-      const uint32_t keys = ring.acquire();
-      pin(scores);
-      begin_products();
-#pragma unroll
-      for (int strip = 0; strip < kDim / 64; ++strip) multiply_tile<64>(scores, queries.narrowed[strip], keys + strip * kStripBytes);
-      commit_products();
-      await_products<0>();
-      pin(scores);
-      ring.release();
-
-      Fragment weights;
-      queries.score(scores, 0, a, work, block);
-      queries.score(scores, 1, a, work, block);
-      softmax.advance(scores, weights, 0);
-      softmax.advance(scores, weights, 1);
-
-      pin(softmax.sums);
-      pin(weights);
-      const uint32_t values = ring.acquire();
-      begin_products();
-#pragma unroll
-      for (int strip = 0; strip < kDim / 64; ++strip) multiply_tile<64, true>(softmax.sums + 32 * strip, weights, values + strip * kStripBytes);
-      commit_products();
-      await_products<0>();
-      pin(softmax.sums);
-      ring.release();
-    } while (++block < work.end && block % kSegmentBlocks != 0);
+    attend_segment(softmax, queries, a, work, ring, begin, end);
     result.add(softmax);
   }
 #pragma unroll

@@ -136,7 +136,9 @@ struct Queries {
     asm volatile("" : "+r"(first), "+r"(last));
 #pragma unroll
     for (int j = 0; j < 16; ++j) {
-      if (j / 2 * 8 + j % 2 > last || j / 2 * 8 + j % 2 < first) scores[j / 2 * 4 + 2 * r + j % 2] = -INFINITY;
+      const int offset = j / 2 * 8 + j % 2;
+      float& score = scores[j / 2 * 4 + 2 * r + j % 2];
+      score = (offset > last) | (offset < first) ? -INFINITY : score;
     }
   }
 

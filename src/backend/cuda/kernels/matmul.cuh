@@ -73,11 +73,11 @@ __device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArgume
   float4* all = reinterpret_cast<float4*>(a.partial_sums) + int64_t{panel_index} * segments * kCount * 8 + lane_index();
 #pragma unroll
   for (int i = 0; i < kCount; i += 4) __stcg(all + (segment * kCount + i) * 8, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
-  __threadfence();
   __syncwarp();
-  const bool last = lane_index() == 0 && atomicInc(a.arrivals + panel_index, segments - 1) == segments - 1;
-  if (!__any_sync(kAllLanes, last)) return false;
-  __threadfence();
+  uint32_t earlier = 0;
+  if (lane_index() == 0) asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(earlier) : "l"(a.arrivals + panel_index), "r"(segments - 1) : "memory");
+  __syncwarp();
+  if (uniform(earlier) != segments - 1) return false;
 #pragma unroll
   for (float& sum : sums) sum = 0;
 #pragma unroll 4
@@ -124,6 +124,7 @@ __device__ inline void store_tile(const float (&sums)[kRows / 2], const float (&
 template <int kRows>
 __device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRows>& rings, int warp) {
   await_inputs();
+  if (warp >= 4 && a.stagger) { rings.inputs.await_full(); __nanosleep(a.stagger); }  // TUNE
   const int segment_chunks = a.product.segment_columns / kChunkColumns;
   for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
     const MatmulTask<kRows> task(a, index);

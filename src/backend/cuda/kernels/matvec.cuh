@@ -25,9 +25,12 @@ class TileStream {
     unread_ = min(segment_tiles, weights.tiles_per_panel - segment * segment_tiles);
     slots_ = min(a.ring_bytes / weights.tile_bytes, kMatvecSlots);
     for (int slot = 0; slot < min(slots_, unread_); ++slot) request(slot, weights.tile_bytes);
-    if (lane_index() < min(a.prefetched_tiles, unread_ - slots_)) {
-      prefetch_bytes(next_ + lane_index() * kBandPanels * weights.tile_bytes, weights.tile_bytes);
-    }
+    tile_bytes_ = weights.tile_bytes;
+  }
+
+  // Asks for the tiles after those in the ring to be brought to the L2 cache.
+  __device__ void prefetch(int tiles) const {
+    if (lane_index() < min(tiles, unread_ - slots_)) prefetch_bytes(next_ + lane_index() * kBandPanels * tile_bytes_, tile_bytes_);
   }
 
   // Adds the open segment times the f16 rows at `input`, the lane's address for its first columns.
@@ -67,11 +70,12 @@ class TileStream {
   const uint8_t* next_ = nullptr;
   int unread_ = 0;
   int slots_ = 0;
+  int tile_bytes_ = 0;
   uint32_t parities_ = 0;
 };
 
 __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__ MatvecArguments a, const int32_t* halted) {
-  if (!a.late && !begin_kernel(halted)) return;
+  if (!begin_kernel(halted)) return;
   __shared__ uint64_t barriers[kMatvecWarps][kMatvecSlots];
   __shared__ float4 segment_sums[kMatvecWarps][8][kMatvecRows / 2];
   const Product& product = a.product;
@@ -91,10 +95,12 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
   TileStream stream(rings + warp * a.ring_bytes, shared_address(barriers[warp]));
   if (works(begin)) {
     stream.open(a, begin + own, segment);
+    stream.prefetch(a.prefetched_tiles);
     int panel = begin + own;
     const ProductPart& part = find_part<1>(product, panel);
     prefetch_line(part.weights.row_scales + panel * kPanelRows);
   }
+  if (a.late) { await_inputs(); if (works(begin)) stream.prefetch(a.late); }  // TUNE
   float2 row_scales{};  // of the two rows whose sums the lane gets
 #pragma unroll 1
   for (int row = 0; row < product.rows; ++row) {
@@ -102,7 +108,6 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
     if (row / 2 == lane % 4) (row % 2 == 0 ? row_scales.x : row_scales.y) = scale;
     if (scale != 1 && threadIdx.x == 0 && blockIdx.x == 0) atomicAdd(&a.source.guard.status->rescaled_rows, 1);
   }
-  if (a.late) let_next_kernel_start();
 
   const uint32_t input = shared_address(narrowed + min(lane % 8, product.rows - 1) * stride + segment * product.segment_columns + lane / 8 * 8);
   const int row = lane % 4 * 2;

@@ -44,10 +44,14 @@ __device__ inline bool begin_kernel(const int32_t* halted) {
   return halted == nullptr || *halted == 0;
 }
 
+// Policies for the L2 cache, as createpolicy encodes them.
+constexpr uint64_t kEvictFirst = 0x12f0000000000000;
+constexpr uint64_t kEvictNormal = 0x1000000000000000;
+
 __device__ inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 __device__ inline void prefetch_bytes(const void* address, int bytes) {
-  if constexpr (kHopper) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+  if constexpr (kHopper) asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(address), "r"(bytes), "l"(kEvictFirst));
 }
 
 // In a block of 384 threads, the last 128 hand most of their registers to the others.
@@ -85,8 +89,6 @@ constexpr int kCopyArrivals = kHopper ? 1 : 32;
 // read once are the first to leave the L2 cache.
 __device__ inline void start_copy(uint32_t to, const void* from, int bytes, uint32_t barrier, bool read_once) {
   if constexpr (kHopper) {
-    constexpr uint64_t kEvictFirst = 0x12f0000000000000;
-    constexpr uint64_t kEvictNormal = 0x1000000000000000;
     if (lane_index() != 0) return;
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"

@@ -101,14 +101,14 @@ template <int kCount>
 __device__ inline void pin(float (&sums)[kCount]) {
   if constexpr (kHopper) {
 #pragma unroll
-    for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+    for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
   }
 }
 
 __device__ inline void pin(Fragment& words) {
   if constexpr (kHopper) {
 #pragma unroll
-    for (uint32_t& word : words) asm volatile("" : "+r"(word)::"memory");
+    for (int i = 0; i < 16; ++i) asm volatile("" : "+r"(words[i])::"memory");
   }
 }
 
