@@ -1,4 +1,4 @@
-isotone_test(backend isotone_reference isotone_cpu)
+isotone_test(backend isotone_reference isotone_cpu isotone_cuda)
 
 # A weak symbol built for one instruction set could be linked into code that runs on any processor.
 add_test(NAME kernel_sets_share_no_code
