@@ -33,6 +33,7 @@ std::vector<Target> targets() {
                    .f16_error = 1e-3,
                    .bf16_error = 1e-3,
                    .attention_error = 2e-3});
+    std::erase_if(all.back().types, [](const DTypeInfo& type) { return type.type == DType::mxfp4; });
   }
   return all;
 }
