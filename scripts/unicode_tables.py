@@ -15,6 +15,7 @@ from tokenizers import Regex, normalizers, pre_tokenizers
 
 OUTPUT = Path(__file__).resolve().parents[1] / "src" / "text" / "tokenizer" / "unicode_tables.h"
 CHARACTERS = [chr(code) for code in range(0x80, 0x110000) if not 0xD800 <= code < 0xE000]
+EVERYTHING = [*map(chr, range(0x80)), *CHARACTERS]
 CATEGORIES = ["Lu", "Ll", "Lt", "Lm", "Lo", "M", "Nd", "Nl", "No", "Pc", "P", "S"]
 
 # utf8proc 2.8 drops this vowel after a Hangul syllable. It takes part in no normalisation.
@@ -41,6 +42,10 @@ inline constexpr auto kExemptFromNormalization = std::to_array<CharacterRange>({
 
 // What the Punctuation pre-tokenizer splits at.
 inline constexpr std::string_view kPunctuation = {punctuation};
+
+// What BertNormalizer drops when it cleans a text, and when it strips accents.
+inline constexpr std::string_view kControlCharacters = {control};
+inline constexpr std::string_view kAccents = {accents};
 
 }}  // namespace isotone
 """
@@ -82,11 +87,18 @@ def exempt_characters() -> list[str]:
 
 
 def punctuation() -> str:
-    """String literals that spell a character class."""
-    everything = [*map(chr, range(0x80)), *CHARACTERS]
-    pieces = pre_tokenizers.Punctuation("removed").pre_tokenize_str("".join(everything))
-    removed = set(everything).difference(*(piece for piece, _ in pieces))
-    ends = [sorted({run[0], run[-1]}) for run in runs(removed, lambda _: "")]
+    pieces = pre_tokenizers.Punctuation("removed").pre_tokenize_str("".join(EVERYTHING))
+    return character_class(set(EVERYTHING).difference(*(piece for piece, _ in pieces)))
+
+
+def dropped(*, clean_text: bool, strip_accents: bool) -> str:
+    normalizer = normalizers.BertNormalizer(clean_text, False, strip_accents, False)
+    return character_class(c for c in EVERYTHING if not normalizer.normalize_str(c))
+
+
+def character_class(characters: Iterable[str]) -> str:
+    """String literals that spell a pattern for any one of the characters."""
+    ends = [sorted({run[0], run[-1]}) for run in runs(characters, lambda _: "")]
     members = " ".join("-".join(rf"\x{{{ord(end):X}}}" for end in pair) for pair in ends)
     lines = textwrap.wrap(f"[{members}]", width=104, break_on_hyphens=False)
     return "\n".join(f'R"({line.replace(" ", "")})"' for line in lines)
@@ -100,7 +112,12 @@ def main() -> None:
     if unicodedata.unidata_version != "14.0.0":
         sys.exit(f"this Python has Unicode {unicodedata.unidata_version}; use Python 3.11")
     new, exempt = "".join(new_characters()), "".join(exempt_characters())
-    OUTPUT.write_text(HEADER.format(new=new, exempt=exempt, punctuation=punctuation()))
+    classes = {
+        "punctuation": punctuation(),
+        "control": dropped(clean_text=True, strip_accents=False),
+        "accents": dropped(clean_text=False, strip_accents=True),
+    }
+    OUTPUT.write_text(HEADER.format(new=new, exempt=exempt, **classes))
     subprocess.run(["clang-format", "-i", str(OUTPUT)], check=True)
 
 

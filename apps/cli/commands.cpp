@@ -19,6 +19,8 @@ constexpr Flag kModel{.name = "MODEL",
 constexpr Flag kJson{"--json", "", "Print the result as JSON"};
 constexpr Flag kSystem{"--system", "TEXT", "A system message"};
 constexpr Flag kConfig{"--config", "FILE", "Read settings from a JSON file"};
+constexpr Flag kPrompt{"--prompt", "NAME", "Put the model's prompt of this name first, such as query"};
+constexpr Flag kTruncate{"--truncate", "", "Cut a text that is longer than the context"};
 constexpr Flag kSet{.name = "--set", .value = "KEY=VALUE", .help = "Change any setting", .list = true};
 
 Flags device_flags() {
@@ -83,6 +85,20 @@ std::vector<Command> all_commands() {
        run_command},
       {"chat", "Hold a conversation", "isotone chat HuggingFaceTB/SmolLM2-360M-Instruct --quantize q8_0",
        join({{kModel, kSystem}, generation_flags(), profile_flags(), model}), chat_command},
+      {"embed", "Turn each line of standard input into a vector",
+       "isotone embed sentence-transformers/all-MiniLM-L6-v2 < texts.txt",
+       join({{kModel,
+              {"--pooling", "MODE", "last, mean or cls (default: the model's own)",
+               "generation.embeddingMode"},
+              kPrompt,
+              kTruncate},
+             model}),
+       embed_command},
+      {"rerank", "Order the lines of standard input by how well they answer a query",
+       "isotone rerank cross-encoder/ms-marco-MiniLM-L6-v2 \"What is a tide?\" < documents.txt",
+       join({{kModel, {.name = "QUERY", .help = "The query", .required = true}, kPrompt, kTruncate, kJson},
+             model}),
+       rerank_command},
       {"tokenize",
        "Turn standard input into token ids",
        "printf 'Hello' | isotone tokenize HuggingFaceTB/SmolLM2-135M-Instruct",

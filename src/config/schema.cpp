@@ -42,6 +42,8 @@ constexpr SettingSpec kSpecs[] = {
      .meaning = "The most new tokens; by default 256 for a raw prompt, and no limit for a chat reply"},
     {.key = "generation.profile", .member = &S::profile,
      .meaning = "Times every kernel of a reply or a benchmark"},
+    {.key = "generation.embeddingMode", .member = &S::embedding_mode,
+     .meaning = "How `embed` pools a text's tokens; by default as the model says", .choices = "last mean cls"},
 
     {.key = "tokenizer.addBosToken", .member = &S::add_bos,
      .meaning = "Starts a prompt with BOS unless it has one; by default as the model or its template says"},
@@ -103,7 +105,7 @@ constexpr std::string_view kInertKeys[] = {
     "compute.deferredRoundingWindowTokens", "compute.largeModelParamThreshold",
     "compute.paramEstimationMultiplier", "compute.rangeAwareSelectiveWidening.includeNonFinite",
     "debugTokens", "diffusion", "emulation", "energy",
-    "generation.benchmark", "generation.embeddingMode", "generation.useSpeculative",
+    "generation.benchmark", "generation.useSpeculative",
     "kernelPathPolicy.allowSources", "kernelPathPolicy.sourceScope", "allowSources", "kernelPathSource",
     "kvcache.bdpaVocabSize", "kvcache.forceF32Softcap", "kvcache.gpuPagedFallbackMaxSeqLen",
     "kvcache.quantization", "kvcache.tiering", "kvcache.windowSize", "largeWeights.enabled",

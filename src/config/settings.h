@@ -29,6 +29,7 @@ struct Settings {
   bool ignore_eos = false;
   std::optional<int> max_tokens;
   bool profile = false;
+  std::string embedding_mode;  // empty for the model's own
 
   std::optional<bool> add_bos;
   std::optional<bool> add_eos;

@@ -165,6 +165,7 @@ Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOpt
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, load);
   const Stopwatch loading;
   const LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
+  require_generation(model, name);
   // Speed does not depend on sense, so the length that the model was trained for is no limit.
   const int context = std::min(settings.context.value_or(kMaxContext),
                                model.context_is_hard ? model.context_length : kMaxContext);

@@ -100,6 +100,12 @@ int choose_context(const LoadedModel& model, const Settings& settings, const War
   return context;
 }
 
+void require_generation(const LoadedModel& model, const std::string& name) {
+  if (model.generates) return;
+  fail("{}: this model is an encoder, and cannot continue a text; use `isotone embed` or `isotone rerank`",
+       name);
+}
+
 int choose_threads(const Settings& settings) {
   return settings.threads ? *settings.threads : usable_physical_cores();
 }

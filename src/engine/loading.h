@@ -25,6 +25,9 @@ std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const
 int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn);
 int choose_threads(const Settings& settings);
 
+// Throws for an encoder.
+void require_generation(const LoadedModel& model, const std::string& name);
+
 // What the cache must hold at once.
 struct Capacity {
   int context = 0;

@@ -34,6 +34,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
   });
   if (options.weights) {
     LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
+    require_generation(model, name);
     for (const std::string& note : model.notes) warn(note);
     const Capacity capacity{.context = choose_context(model, settings, warn),
                             .may_shrink = !settings.context};

@@ -13,7 +13,8 @@ namespace {
 
 constexpr auto kSettingsFiles = std::to_array<std::string_view>(
     {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-     "special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json"});
+     "special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json",
+     "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
 
 // For a GGUF repository named without a tag, in order of preference.
 constexpr auto kDefaultTags = std::to_array<std::string_view>({"q4_k_m", "q4_k_s", "q4_0", "q5_k_m", "q8_0"});
@@ -156,6 +157,15 @@ bool is_settings_file(const HubFile& file) {
          (file.path.starts_with("additional_chat_templates/") && file.path.ends_with(".jinja"));
 }
 
+// sentence-transformers keeps each module that follows the model in a numbered folder, such as 2_Dense.
+bool is_module_file(const HubFile& file) {
+  const size_t digits = file.path.find_first_not_of("0123456789");
+  const size_t slash = file.path.find('/');
+  if (digits == 0 || slash == std::string::npos || file.path[digits] != '_') return false;
+  const std::string_view name = std::string_view(file.path).substr(slash + 1);
+  return name == "config.json" || name == "model.safetensors";
+}
+
 Selection select_model(const HubName& name, std::span<const HubFile> files, bool weights) {
   const auto has = [&](std::string_view path) {
     return std::any_of(files.begin(), files.end(), [&](const HubFile& file) { return file.path == path; });
@@ -172,6 +182,7 @@ Selection select_model(const HubName& name, std::span<const HubFile> files, bool
     }
   }
   std::copy_if(files.begin(), files.end(), std::back_inserter(folder.files), is_settings_file);
+  if (weights) std::copy_if(files.begin(), files.end(), std::back_inserter(folder.files), is_module_file);
   return folder;
 }
 

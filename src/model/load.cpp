@@ -6,6 +6,7 @@
 #include "formats/checkpoint.h"
 #include "formats/json_fields.h"
 #include "model/chat_formats.h"
+#include "model/embedding_settings.h"
 #include "model/family.h"
 #include "model/lower.h"
 #include "model/overrides.h"
@@ -61,6 +62,10 @@ LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options
                     .context_length = spec.context_length,
                     .context_is_hard = spec.learned_positions,
                     .program = (overridden ? lower_overridden : lower)(spec, tensors, quantizer)};
+  model.generates = spec.head && is_causal(model.program);
+  if (!spec.head) {
+    for (const std::string_view part : kPooledHeadParts) tensors.ignore({part});
+  }
   // Overrides and plans may leave parts out on purpose.
   if (!overridden && pipeline.members().empty()) tensors.check_all_used();
   if (const std::vector<std::string> idle = idle_overrides(overrides, family); !idle.empty()) {

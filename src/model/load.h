@@ -31,6 +31,7 @@ struct LoadedModel {
   std::string family;
   int context_length = 0;        // the most positions the model was made for
   bool context_is_hard = false;  // its positions are learned, so no setting can go beyond
+  bool generates = true;         // it has a head, and no row sees a later one
   int vocabulary = 0;            // the token ids it accepts
   std::vector<std::pair<std::string, std::string>> summary;  // its shapes, for people
   std::vector<std::string> notes;  // what the user should be told about the way it was loaded

@@ -19,6 +19,9 @@ const Tensors::value_type* TensorFinder::find(Part part, TensorKind kind) const 
     // A parameter that belongs to no module has no suffix.
     if (found == checkpoint_.tensors.end() && kind == TensorKind::weight)
       found = checkpoint_.tensors.find(stem);
+    // A layer norm that came from TensorFlow has other suffixes.
+    if (found == checkpoint_.tensors.end())
+      found = checkpoint_.tensors.find(stem + (kind == TensorKind::weight ? ".gamma" : ".beta"));
     if (found != checkpoint_.tensors.end()) return &*found;
   }
   return nullptr;

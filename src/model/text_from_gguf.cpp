@@ -10,7 +10,7 @@ namespace {
 
 // For files too old to say whether they add a BOS token: those with one of these do.
 bool is_always_added(std::string_view bos_token) {
-  return bos_token == "<s>" || bos_token == "<|begin_of_text|>";
+  return bos_token == "<s>" || bos_token == "<bos>" || bos_token == "<|begin_of_text|>";
 }
 
 std::string_view text_or_empty(const Field& field) { return field ? field.text() : std::string_view(); }
@@ -26,6 +26,13 @@ GgufVocabulary read_vocabulary(const Field& metadata) {
       .tokens = {tokens.texts().begin(), tokens.texts().end()},
       .merges = {merges.begin(), merges.end()},
       .unknown_id = read_token_id(metadata["tokenizer.ggml.unknown_token_id"], std::ssize(tokens.texts()))};
+  const auto normalizes = [&](std::string_view how, bool otherwise) {
+    const Field field = metadata[fmt::format("tokenizer.ggml.normalizer.{}", how)];
+    return field ? field.boolean() : otherwise;
+  };
+  vocabulary.nfc = normalizes("nfc", false);
+  vocabulary.lowercase = normalizes("lowercase", true);
+  vocabulary.strip_accents = normalizes("strip_accents", vocabulary.lowercase);
   for (const Field& list : {scores, types}) {
     if (list && list.numbers().size() != vocabulary.tokens.size()) {
       list.expected(fmt::format("one entry for each of the {} tokens", vocabulary.tokens.size()));
@@ -97,6 +104,13 @@ LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& 
     if (stop) text.stop_ids.push_back(*stop);
   }
   text.add_bos = text.tokenizer && text.bos_id && is_always_added(text.tokenizer->bytes(*text.bos_id));
+  // WordPiece puts a text between two tokens that have other names.
+  if (text.tokenizer && metadata["tokenizer.ggml.model"].text() == "bert") {
+    if (!text.bos_id) text.bos_id = id("cls") ? id("cls") : text.tokenizer->find("[CLS]");
+    text.eos_id = id("seperator") ? id("seperator") : text.tokenizer->find("[SEP]");
+    text.add_bos = text.add_eos = true;
+    return text;
+  }
   if (const Field add = metadata["tokenizer.ggml.add_bos_token"]) text.add_bos = add.boolean();
   if (const Field add = metadata["tokenizer.ggml.add_eos_token"]) text.add_eos = add.boolean();
 

@@ -13,14 +13,20 @@ namespace {
 constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
 
 // Many fine-tuned models end a turn with one of these, yet keep their base model's stop token.
-constexpr std::array<std::string_view, 6> kEndOfTurnTokens{
-    "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>", "<end_of_turn>"};
+constexpr auto kEndOfTurnTokens = std::to_array<std::string_view>(
+    {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>", "<end_of_turn>", "<turn|>",
+     "<eos>", "<|return|>", "<|call|>"});
 
 void complete_from_tokenizer(const Tokenizer& tokenizer, LoadedText& text) {
   for (const std::string_view token : kEndOfTurnTokens) {
     const std::optional<int32_t> id = tokenizer.find(token);
     if (id && tokenizer.is_special(*id)) text.stop_ids.push_back(*id);
   }
+  // Where a turn ends with <|return|>, <|end|> ends only one of its messages, such as the reasoning.
+  if (const auto id = tokenizer.find("<|end|>"); id && !tokenizer.find("<|return|>"))
+    text.stop_ids.push_back(*id);
+  // The model writes this to wait for a tool. GGUF does not mark it as special.
+  if (const auto id = tokenizer.find("<|tool_response>")) text.stop_ids.push_back(*id);
   // The pad token is never sampled, so a word must not be taken for it.
   if (text.pad_id && !tokenizer.is_special(*text.pad_id)) text.pad_id.reset();
   if (text.bos_id) text.special_tokens.emplace("bos_token", tokenizer.bytes(*text.bos_id));

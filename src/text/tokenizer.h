@@ -1,4 +1,4 @@
-// Text to token ids and back, for byte-level and SentencePiece-style BPE.
+// Text to token ids and back, for byte-level BPE, SentencePiece-style BPE and WordPiece.
 #pragma once
 
 #include <cstddef>
@@ -14,13 +14,17 @@ namespace isotone {
 
 // The `tokenizer.ggml.*` entries of a GGUF file. The views need to outlive only from_gguf().
 struct GgufVocabulary {
-  std::string_view model;  // "gpt2" or "llama"
+  std::string_view model;  // "gpt2", "llama", "gemma4" or "bert"
   std::string_view pre;    // names the pre-tokenizer; may be empty
   std::vector<std::string_view> tokens;
   std::vector<std::string_view> merges;
   std::vector<float> scores;
   std::vector<int32_t> token_types;
   std::optional<int32_t> unknown_id;
+  // The `normalizer.*` entries. Only WordPiece reads the last two.
+  bool nfc = false;
+  bool lowercase = true;
+  bool strip_accents = true;
 };
 
 struct TokenizerOptions {
@@ -32,6 +36,11 @@ struct TokenizerOptions {
 struct TextRange {
   size_t begin = 0;
   size_t end = 0;
+};
+
+struct SegmentedIds {
+  std::vector<int32_t> ids;
+  std::vector<int32_t> segments;  // for each id, its token type
 };
 
 // Immutable, cheap to copy, and safe from many threads. Errors name `source`.
@@ -59,6 +68,8 @@ class Tokenizer {
   // The ids that tokenizer.json's post-processor puts before and after a text.
   std::span<const int32_t> prefix_ids() const;
   std::span<const int32_t> suffix_ids() const;
+  // Two encoded texts in the post-processor's template for a pair. Without one they follow each other.
+  SegmentedIds join_pair(std::span<const int32_t> first, std::span<const int32_t> second) const;
 
   struct State;
 

@@ -116,6 +116,27 @@ TEST_F(Cli, TokenizeKeepsEveryByte) {
   EXPECT_EQ(output("$I tokenize $M"), "[]\n");
 }
 
+TEST_F(Cli, EmbedGivesAnArrayForEachLineHoweverItWasSaved) {
+  const std::string embed = "$I embed fixtures/bert";
+  const std::string second = output(embed, "b c");
+  EXPECT_EQ(json::parse(second).size(), 64U);
+  EXPECT_NE(output(embed + " --pooling cls", "b c"), second);
+  const Result saved = shell(embed, "\xEF\xBB\xBFone\r\n\r\nb c\r\n\r\n");
+  EXPECT_EQ(saved.out, output(embed, "one\n") + second);
+  EXPECT_TRUE(has(saved.err, "3 lines give 2 results"));
+  const Result refused = shell(embed, "a\n" + std::string(200, '.'));
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_EQ(refused.out, "");
+}
+
+TEST_F(Cli, RerankPutsTheBestFirst) {
+  const std::string lines = output("$I rerank fixtures/bert-cross-encoder query --json", "a\n\"b\"\n");
+  const json best = json::parse(lines.substr(0, lines.find('\n')));
+  const json worst = json::parse(lines.substr(lines.find('\n')));
+  EXPECT_GT(best["score"], worst["score"]);
+  EXPECT_EQ(best["document"], best["index"] == 0 ? "a" : "\"b\"");
+}
+
 TEST_F(Cli, LogitsAreANumpyFile) {
   output("$I logits $M --ids $(seq -s, 70) --out $T/a.npy");
   const std::string file = folder.read("a.npy");

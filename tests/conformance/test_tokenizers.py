@@ -12,7 +12,12 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from tokenizers import pre_tokenizers as splitters
 
 ROOT = Path(__file__).resolve().parents[2]
-HUB_MODELS = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2": "openai-community/gpt2"}
+HUB_MODELS = {
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "gpt2": "openai-community/gpt2",
+    "granite": "ibm-granite/granite-3.1-1b-a400m-instruct",
+}
+WORD_PIECE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 CONTROL = 3  # GGUF's type for a special token
 
@@ -113,6 +118,23 @@ def sentencepiece_from_gguf(path, *, metaspace):
     return tokenizer
 
 
+def gemma_from_gguf(path):
+    tokens, merges, types = read_gguf_vocabulary(path)
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    tokenizer = Tokenizer(
+        models.BPE(vocabulary, list(merges), unk_token="<unk>", fuse_unk=True, byte_fallback=True)
+    )
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = splitters.Split(" ", "merged_with_previous")
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    tokenizer.add_special_tokens(
+        [token for token, kind in zip(tokens, types, strict=True) if kind == CONTROL]
+    )
+    return tokenizer
+
+
 def vocabulary_file(source, name):
     return source / "models" / f"ggml-vocab-{name}.gguf"
 
@@ -123,6 +145,7 @@ REBUILT = {
     "llama3": ("llama-bpe", lambda path: byte_level_from_gguf(path, LLAMA3_WORDS, ignore_merges=True)),
     "qwen2": ("qwen2", lambda path: byte_level_from_gguf(path, QWEN2_WORDS, normalizers.NFC())),
     "qwen35": ("qwen35", lambda path: byte_level_from_gguf(path, QWEN35_WORDS, normalizers.NFC())),
+    "gemma4": ("gemma-4", gemma_from_gguf),
 }
 
 
@@ -279,6 +302,25 @@ def test_every_character_is_normalized_alike(isotone, tmp_path, every_character,
     assert_same_normalization(isotone, tmp_path, getattr(normalizers, form)(), text)
 
 
+@pytest.mark.parametrize("option", ["clean_text", "handle_chinese_chars", "strip_accents"])
+def test_every_character_is_cleaned_alike(isotone, tmp_path, every_character, option):
+    off = dict.fromkeys(["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"], False)
+    normalizer = normalizers.BertNormalizer(**off | {option: True})
+    assert_same_normalization(isotone, tmp_path, normalizer, every_character + "\ue000\U000f0000")
+
+
+def test_word_piece_gives_the_same_ids_and_text(isotone, llama_cpp_source, tmp_path):
+    shutil.copy(hf_hub_download(WORD_PIECE_MODEL, "tokenizer.json"), tmp_path)
+    tokenizer = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    long_words = "".join(f" [SEP] {'é' * size}" for size in [99, 100, 101, 50_000])
+    text = source_code() + generated_unicode(seed=4, count=30_000) + long_words
+    # The GGUF has the same vocabulary.
+    for model in [tmp_path, vocabulary_file(llama_cpp_source, "bert-bge")]:
+        assert_same_ids_and_text(isotone, model, tokenizer, text)
+
+
 def test_every_character_has_the_same_category(isotone, tmp_path, every_character):
     classes = [r"\p{Lu}", r"\p{Ll}", r"\p{L}", r"\p{M}", r"\d", r"\p{N}", r"\p{P}", r"\p{S}", r"\s"]
     steps = [
@@ -288,7 +330,7 @@ def test_every_character_has_the_same_category(isotone, tmp_path, every_characte
 
 
 GGUF_VOCABULARIES = [
-    *["llama-spm", "llama-bpe", "qwen2", "qwen35", "gpt-2", "phi-3"],
+    *["llama-spm", "llama-bpe", "qwen2", "qwen35", "gpt-2", "phi-3", "gemma-4", "bert-bge"],
     *["command-r", "deepseek-coder", "falcon", "mpt", "refact", "starcoder"],
 ]
 
@@ -305,8 +347,9 @@ def test_gguf_gives_the_ids_that_llama_cpp_expects(isotone, llama_cpp_source, na
     expected = [index for line in lines for index in [*map(int, line.split()), separator]]
     actual = encode(isotone, model, "".join(text + tokens[separator] for text in texts))
     assert_same(actual, expected, lambda ids: [tokens[index] for index in ids])
-    whole = "".join(texts)
-    assert decode(isotone, model, encode(isotone, model, whole)) == whole
+    if name != "bert-bge":  # which keeps neither case nor spaces
+        whole = "".join(texts)
+        assert decode(isotone, model, encode(isotone, model, whole)) == whole
 
 
 def test_gguf_gives_the_same_ids_as_tokenizers(isotone, llama_cpp_source):
@@ -315,3 +358,10 @@ def test_gguf_gives_the_same_ids_as_tokenizers(isotone, llama_cpp_source):
     assert_same_ids_and_text(
         isotone, model, tokenizer, source_code() + generated_unicode(seed=3, count=30_000)
     )
+
+
+def test_turn_markers_of_phi_3_take_the_space_after_them(isotone, llama_cpp_source):
+    model = vocabulary_file(llama_cpp_source, "phi-3")
+    spaced = encode(isotone, model, "<|user|>\nHello<|end|>\n<|assistant|>\n")
+    assert spaced == encode(isotone, model, "<|user|>Hello<|end|><|assistant|>")
+    assert len(spaced) == 4

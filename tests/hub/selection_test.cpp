@@ -46,6 +46,20 @@ TEST(HubName, IsTwoWordsAndPerhapsATag) {
   }
 }
 
+TEST(Selection, TakesTheModulesOfAnEmbedder) {
+  const Paths needed = {"1_Pooling/config.json",
+                        "2_Dense/config.json",
+                        "2_Dense/model.safetensors",
+                        "config.json",
+                        "config_sentence_transformers.json",
+                        "model.safetensors",
+                        "modules.json",
+                        "sentence_bert_config.json"};
+  Paths all = {"2_Dense/pytorch_model.bin", "onnx/config.json", "12/config.json"};
+  all.insert(all.end(), needed.begin(), needed.end());
+  EXPECT_EQ(paths_of(select_from("a/b", all)), needed);
+}
+
 TEST(Selection, TakesShardsAndSettingsButNoSecondCopyOfTheWeights) {
   const Paths needed = {"additional_chat_templates/tool_use.jinja",
                         "config.json",

@@ -128,6 +128,19 @@ TEST(SpecialTokens, AreAddedAsThePostProcessorSays) {
   EXPECT_EQ(text.bos_id, 1);
 }
 
+TEST(StopIds, IncludeTheEndOfATurnButNotOfAMessageWithinOne) {
+  const auto stops = [](const std::string& first, const std::string& second, const std::string& third) {
+    return load(GgufBytes()
+                    .text("tokenizer.ggml.model", "llama")
+                    .texts("tokenizer.ggml.tokens", {first, second, third})
+                    .numbers("tokenizer.ggml.token_type", {3, 3, 3}))
+        .stop_ids;
+  };
+  EXPECT_THAT(stops("<|user|>", "<|end|>", "<|assistant|>"), ElementsAre(1));
+  EXPECT_THAT(stops("<|return|>", "<|end|>", "<|call|>"), ElementsAre(0, 2));
+  EXPECT_THAT(stops("<|turn>", "<turn|>", "<|tool_response>"), ElementsAre(1, 2));
+}
+
 TEST(StopIds, JoinEveryFilesAndSkipIdsThatDoNotExist) {
   const ScratchModel model("llama");
   model.write("tokenizer_config.json", "{}");

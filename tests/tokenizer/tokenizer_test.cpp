@@ -143,7 +143,7 @@ TEST(Gguf, TheNameOfTheSplitDecidesHowDigitsGroup) {
 
 TEST(Gguf, BadVocabulariesAreNamed) {
   EXPECT_TRUE(fails_with(R"(m.gguf: tokenizer.ggml.pre is "qwen")", [] { from_gguf("gpt2", "qwen", {}); }));
-  EXPECT_TRUE(fails_with(R"(model is "bert")", [] { from_gguf("bert", "", {}); }));
+  EXPECT_TRUE(fails_with(R"(model is "t5")", [] { from_gguf("t5", "", {}); }));
   EXPECT_TRUE(fails_with("merges", [] { from_gguf("gpt2", "", {}, {"ab"}); }));
   EXPECT_TRUE(fails_with("scores has 257 entries for 256", [] { from_gguf("llama", "", {}, {}, {1}); }));
   EXPECT_TRUE(fails_with("tokens has 0", [] { Tokenizer::from_gguf({.model = "llama"}, ""); }));
@@ -310,6 +310,51 @@ TEST(Time, IsNearlyLinearOnLongRuns) {
       EXPECT_LT(ticks(32'000), 80 * ticks(2'000) + CLOCKS_PER_SEC / 20) << part;
     }
   }
+}
+
+Tokenizer word_piece(std::string_view processor = "null", std::string_view unknown = "?") {
+  const std::string file = fmt::format(
+      R"({{"normalizer": {{"type": "BertNormalizer"}}, "pre_tokenizer": {{"type": "BertPreTokenizer"}},
+      "decoder": {{"type": "WordPiece"}}, "post_processor": {}, "model": {{"type": "WordPiece", "unk_token": "{}",
+      "max_input_chars_per_word": 6, "vocab": {{"?": 0, "a": 1, "ab": 2, "##b": 3, "##e": 4, ",": 5, "中": 6}}}}}})",
+      processor, unknown);
+  return Tokenizer::from_json(file, "t.json");
+}
+
+TEST(WordPiece, TakesTheLongestPiecesOrGivesUpOnTheWholeWord) {
+  const Tokenizer tokenizer = word_piece();
+  EXPECT_EQ(tokenizer.encode("ABbÉ,a\u200Db中a"), (Ids{2, 3, 4, 5, 2, 6, 1}));
+  EXPECT_EQ(tokenizer.encode("abx\tb abbbbb abbbbbb"), (Ids{0, 0, 2, 3, 3, 3, 3, 0}));
+  EXPECT_EQ(tokenizer.decode(Ids{2, 3, 5, 1}), "abb, a");
+  EXPECT_TRUE(fails_with("lacks its unknown token", [] { word_piece("null", "[UNK]"); }));
+}
+
+TEST(WordPiece, GgufMarksTheStartsOfWordsAndMayKeepCase) {
+  GgufVocabulary file{.model = "bert", .tokens = {"[UNK]", "▁a", "b", "▁A"}, .token_types = {3, 1, 1, 1}};
+  EXPECT_EQ(Tokenizer::from_gguf(file, "m.gguf").encode("Ab b"), (Ids{1, 2, 0}));
+  file.lowercase = false;
+  EXPECT_EQ(Tokenizer::from_gguf(file, "m.gguf").encode("Ab b"), (Ids{3, 2, 0}));
+}
+
+TEST(PairTemplate, GivesEachTokenItsType) {
+  const auto join = [](std::string_view processor) {
+    const SegmentedIds joined = word_piece(processor).join_pair(Ids{1, 3}, Ids{2});
+    return std::pair(joined.ids, joined.segments);
+  };
+  EXPECT_EQ(join("null"), std::pair(Ids{1, 3, 2}, Ids{0, 0, 1}));
+  EXPECT_EQ(join(R"({"type": "BertProcessing", "cls": ["", 6], "sep": ["", 5]})"),
+            std::pair(Ids{6, 1, 3, 5, 2, 5}, Ids{0, 0, 0, 0, 1, 1}));
+  EXPECT_EQ(join(R"({"type": "RobertaProcessing", "cls": ["", 6], "sep": ["", 5]})"),
+            std::pair(Ids{6, 1, 3, 5, 5, 2, 5}, Ids(7)));
+  EXPECT_EQ(join(R"({"type": "TemplateProcessing", "special_tokens": {"s": {"ids": [5, 6]}}, "pair": [
+                {"Sequence": {"id": "B", "type_id": 1}}, {"SpecialToken": {"id": "s", "type_id": 2}},
+                {"Sequence": {"id": "A", "type_id": 0}}]})"),
+            std::pair(Ids{2, 5, 6, 1, 3}, Ids{1, 2, 2, 0, 0}));
+}
+
+TEST(SentencePiece, MergesByRankMayCrossASpace) {
+  const Tokenizer tokenizer = from_gguf("gemma4", "", {"▁", "a", ">", "▁a", ">▁a"}, {"▁ a", "> ▁a"});
+  EXPECT_EQ(tokenizer.encode("a a> aé"), (Ids{257, 259, 260, 0xC3, 0xA9}));
 }
 
 }  // namespace

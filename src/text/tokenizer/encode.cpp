@@ -87,8 +87,16 @@ class Encoder {
     const MarkedText normal = normalize(raw, literal);
     around_tokens(state_.normalized_tokens, normal.text, normal.literal, [&](TextRange part) {
       state_.pre_tokenizer.split(part_of(normal.text, part), at_start && part.begin == 0,
-                                 [&](std::string_view word) { bpe_.encode(word, ids_); });
+                                 [&](std::string_view word) { encode_word(word); });
     });
+  }
+
+  void encode_word(std::string_view word) {
+    if (state_.word_piece) {
+      state_.word_piece->encode(word, state_.vocabulary, /*makes_special=*/literal_.empty(), ids_);
+    } else {
+      bpe_.encode(word, ids_);
+    }
   }
 
   MarkedText normalize(std::string_view raw, std::span<const TextRange> literal) const {

@@ -3,6 +3,7 @@
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/gguf_splits.h"
 #include "text/tokenizer/state.h"
+#include "text/tokenizer/word_piece_stages.h"
 
 namespace isotone {
 namespace {
@@ -94,20 +95,60 @@ void read_sentencepiece(const GgufVocabulary& file, std::string_view source, Tok
       bytes += replace_all(file.tokens[id], kSpaceMark, " ");
     }
   });
-  state.model.scores = file.scores;
-  state.model.scores.resize(file.tokens.size());
+  if (file.model == "llama") {
+    state.model.scores = file.scores;
+    state.model.scores.resize(file.tokens.size());
+  } else {
+    if (file.merges.empty()) fail("{}: tokenizer.ggml.merges is missing; convert the model again", source);
+    state.model.merges = read_merges(file, state.vocabulary, source);
+  }
   state.model.byte_fallback = true;
   state.model.unknown_id = file.unknown_id.value_or(state.vocabulary.find("<unk>"));
   state.model.fuse_unknown = true;
   state.pre_tokenizer.cut_at_space_marks(state.vocabulary, source);
 }
 
+// The file marks the tokens that start a word, where WordPiece marks those that continue one.
+void read_word_piece(const GgufVocabulary& file, std::string_view source, Tokenizer::State& state) {
+  WordPieceOptions options;
+  std::vector<std::string> spellings;
+  for (int32_t id = 0; id < std::ssize(file.tokens); ++id) {
+    const std::string_view token = file.tokens[id];
+    if (token.starts_with(kSpaceMark)) {
+      spellings.emplace_back(token.substr(kSpaceMark.size()));
+    } else {
+      spellings.push_back((is_added(type_of(file, id)) ? "" : options.continuation) + std::string(token));
+    }
+  }
+  TokenDecoder decoder;
+  add_word_joining(options.continuation, /*tidy=*/true, decoder);
+  state.vocabulary =
+      Vocabulary(std::vector<std::string_view>(spellings.begin(), spellings.end()),
+                 [&](std::string& bytes, int32_t id) { decoder.append(bytes, spellings[id]); });
+  options.unknown_id = file.unknown_id.value_or(state.vocabulary.find("[UNK]"));
+  state.word_piece.emplace(options, state.vocabulary, source);
+  add_word_cleaning({.strip_accents = file.strip_accents, .lowercase = file.lowercase}, source,
+                    state.normalizer);
+  add_word_splits(source, state.pre_tokenizer);
+  state.drops_leading_space = true;
+}
+
+// GGUF does not record which tokens take the white space after them. The one vocabulary whose turn
+// markers do is known by its placeholders.
+bool markers_strip_right(const GgufVocabulary& file, const Vocabulary& vocabulary) {
+  return file.model == "llama" && vocabulary.find("<|placeholder1|>") != kNoToken;
+}
+
 void read_added_tokens(const GgufVocabulary& file, std::string_view source, Tokenizer::State& state) {
+  const bool strip = markers_strip_right(file, state.vocabulary);
   std::vector<AddedToken> added;
   for (int32_t id = 0; id < state.vocabulary.size(); ++id) {
     if (!is_added(type_of(file, id))) continue;
     const bool special = type_of(file, id) != TokenType::user_defined;
-    added.push_back({.text = std::string(file.tokens[id]), .id = id, .special = special});
+    const std::string_view text = state.vocabulary.spelling(id);
+    const bool is_marker = text != "<unk>" && text != "<s>" && text != "<|endoftext|>";
+    added.push_back(
+        {.text = std::string(text), .id = id, .special = special, .strip_right = strip && is_marker});
     if (special) state.vocabulary.mark_special(id);
   }
   state.raw_tokens = AddedTokens(std::move(added), source);
@@ -117,16 +158,19 @@ void read_added_tokens(const GgufVocabulary& file, std::string_view source, Toke
 
 Tokenizer Tokenizer::from_gguf(const GgufVocabulary& vocabulary, std::string_view source,
                                const TokenizerOptions& options) {
-  const bool byte_level = vocabulary.model == "gpt2";
-  if (!byte_level && vocabulary.model != "llama") {
-    fail(R"({}: tokenizer.ggml.model is {:?}, and only "gpt2" and "llama" are supported)", source,
-         vocabulary.model);
+  const std::string_view model = vocabulary.model;
+  if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert") {
+    fail(R"({}: tokenizer.ggml.model is {:?}, and only "gpt2", "llama", "gemma4" and "bert" are supported)",
+         source, model);
   }
   check(vocabulary, source);
   auto state = std::make_shared<State>();
-  state->drops_leading_space = options.add_space_prefix.value_or(!byte_level);
-  if (byte_level) {
+  state->drops_leading_space = options.add_space_prefix.value_or(model == "llama");
+  if (vocabulary.nfc) state->normalizer.steps.emplace_back(Normalizer::UnicodeForm{.composed = true});
+  if (model == "gpt2") {
     read_byte_level(vocabulary, source, *state);
+  } else if (model == "bert") {
+    read_word_piece(vocabulary, source, *state);
   } else {
     read_sentencepiece(vocabulary, source, *state);
   }

@@ -11,12 +11,18 @@
 namespace isotone {
 namespace {
 
-void check_model(const JsonField& model) {
+std::string_view type_of(const JsonField& model) {
   // The oldest files name no type, and only WordPiece has this limit among them.
-  if (model["type"].string_or(model["max_input_chars_per_word"].is_null() ? "BPE" : "") != "BPE") {
-    fail("{} is {:?}, and only BPE is supported", model["type"].name(), model["type"].string_or("WordPiece"));
+  return model["type"].string_or(model["max_input_chars_per_word"].is_null() ? "BPE" : "WordPiece");
+}
+
+void check_model(const JsonField& model) {
+  const std::string_view type = type_of(model);
+  if (type != "BPE" && type != "WordPiece") {
+    fail("{} is {:?}, and only BPE and WordPiece are supported", model["type"].name(), type);
   }
   if (!model["vocab"].is_null()) model["vocab"].must_be("an object of tokens and ids");
+  if (type == "WordPiece") return;
   if (!model["merges"].is_null()) model["merges"].must_be("an array");
   if (model["dropout"].number_or(0) != 0) model["dropout"].unsupported();
   for (const std::string_view affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
@@ -36,6 +42,12 @@ BpeModel read_model(const JsonField& field, const ScannedTokenizer& scanned, con
          field["merges"].name(), left.substr(0, 80), right.substr(0, 80));
   }
   return model;
+}
+
+WordPieceOptions read_word_piece(const JsonField& field, const Vocabulary& vocabulary) {
+  return {.continuation = std::string(field["continuing_subword_prefix"].string_or("##")),
+          .unknown_id = vocabulary.find(field["unk_token"].string_or("[UNK]")),
+          .longest_word = field["max_input_chars_per_word"].number_or(100)};
 }
 
 bool is_normalized(const JsonField& added_token) {
@@ -91,6 +103,39 @@ void read_template(const JsonField& step, Tokenizer::State& state) {
   state.prefix_ids.insert(state.prefix_ids.begin(), before.begin(), before.end());
 }
 
+std::vector<PairPart> read_pair_template(const JsonField& step, int32_t vocabulary) {
+  using Kind = PairPart::Kind;
+  constexpr int32_t kMostSegments = 1 << 16;
+  std::vector<PairPart> parts;
+  for (const JsonField& item : step["pair"].items()) {
+    const bool is_text = item["SpecialToken"].is_null();
+    const JsonField part = item[is_text ? "Sequence" : "SpecialToken"];
+    const int32_t segment = part["type_id"].is_null() ? 0 : part["type_id"].id_under(kMostSegments);
+    if (is_text) {
+      parts.push_back({part["id"].string() == "A" ? Kind::first_text : Kind::second_text, 0, segment});
+    } else {
+      for (const JsonField& id : step["special_tokens"][part["id"].string()]["ids"].items()) {
+        parts.push_back({Kind::token, id.id_under(vocabulary), segment});
+      }
+    }
+    if (parts.size() > kMaxTokenizerSteps) {
+      step["pair"].must_be(fmt::format("at most {} parts", kMaxTokenizerSteps));
+    }
+  }
+  return parts;
+}
+
+// With `segmented` the second text has a token type of its own, and otherwise a second separator.
+std::vector<PairPart> separated_pair(int32_t start, int32_t separator, bool segmented) {
+  using Kind = PairPart::Kind;
+  const int32_t second = segmented ? 1 : 0;
+  std::vector<PairPart> parts{{Kind::token, start}, {Kind::first_text}, {Kind::token, separator}};
+  if (!segmented) parts.push_back({Kind::token, separator});
+  parts.push_back({Kind::second_text, 0, second});
+  parts.push_back({Kind::token, separator, second});
+  return parts;
+}
+
 void read_post_processor(const JsonField& field, Tokenizer::State& state) {
   const auto id_of = [&](const JsonField& pair) {
     const std::vector<JsonField> items = pair.items();
@@ -101,9 +146,11 @@ void read_post_processor(const JsonField& field, Tokenizer::State& state) {
     const std::string_view type = step["type"].string();
     if (type == "TemplateProcessing") {
       read_template(step, state);
+      state.pair = read_pair_template(step, state.vocabulary.size());
     } else if (type == "RobertaProcessing" || type == "BertProcessing") {
       state.prefix_ids.insert(state.prefix_ids.begin(), id_of(step["cls"]));
       state.suffix_ids.push_back(id_of(step["sep"]));
+      state.pair = separated_pair(id_of(step["cls"]), id_of(step["sep"]), type == "BertProcessing");
     } else if (type != "ByteLevel") {  // which moves only offsets
       step["type"].unsupported();
     }
@@ -146,7 +193,11 @@ Tokenizer Tokenizer::from_json(std::string_view text, std::string_view source,
   state->pre_tokenizer = read_pre_tokenizer(file["pre_tokenizer"]);
   if (options.add_space_prefix) force_space_prefix(*options.add_space_prefix, *state);
   state->vocabulary = read_vocabulary(std::move(scanned.tokens), added, state->normalizer, decoder);
-  state->model = read_model(file["model"], scanned, state->vocabulary);
+  if (type_of(file["model"]) == "WordPiece") {
+    state->word_piece.emplace(read_word_piece(file["model"], state->vocabulary), state->vocabulary, source);
+  } else {
+    state->model = read_model(file["model"], scanned, state->vocabulary);
+  }
   if (state->model.byte_fallback && !state->model.ignore_merges) {
     state->pre_tokenizer.cut_at_space_marks(state->vocabulary, source);
   }

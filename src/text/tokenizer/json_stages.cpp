@@ -2,6 +2,7 @@
 
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/unicode_tables.h"
+#include "text/tokenizer/word_piece_stages.h"
 
 namespace isotone {
 namespace {
@@ -29,6 +30,14 @@ Normalizer::Step read_normalizer_step(const JsonField& step) {
     return Normalizer::Strip{step["strip_left"].boolean_or(true), step["strip_right"].boolean_or(true)};
   }
   step["type"].unsupported();
+}
+
+WordCleaning read_word_cleaning(const JsonField& step) {
+  const bool lowercase = step["lowercase"].boolean_or(true);
+  return {.clean = step["clean_text"].boolean_or(true),
+          .separate_ideographs = step["handle_chinese_chars"].boolean_or(true),
+          .strip_accents = step["strip_accents"].boolean_or(lowercase),
+          .lowercase = lowercase};
 }
 
 Behavior read_behavior(const JsonField& field) {
@@ -99,8 +108,13 @@ bool read_strip(const JsonField& step) {
 
 Normalizer read_normalizer(const JsonField& field) {
   Normalizer normalizer;
-  for (const JsonField& step : field.steps("normalizers"))
-    normalizer.steps.push_back(read_normalizer_step(step));
+  for (const JsonField& step : field.steps("normalizers")) {
+    if (step["type"].string() == "BertNormalizer") {
+      add_word_cleaning(read_word_cleaning(step), step.name(), normalizer);
+    } else {
+      normalizer.steps.push_back(read_normalizer_step(step));
+    }
+  }
   return normalizer;
 }
 
@@ -112,6 +126,8 @@ PreTokenizer read_pre_tokenizer(const JsonField& field) {
       add_byte_level(step, pre_tokenizer.steps);
     } else if (type == "Metaspace") {
       add_metaspace(step, pre_tokenizer.steps);
+    } else if (type == "BertPreTokenizer") {
+      add_word_splits(step.name(), pre_tokenizer);
     } else {
       pre_tokenizer.steps.emplace_back(read_split(step));
     }
@@ -137,6 +153,8 @@ TokenDecoder read_decoder(const JsonField& field) {
     } else if (type == "Metaspace") {
       decoder.replacements.push_back({std::string(step["replacement"].string()), " "});
       decoder.drops_leading_space = read_prepend_scheme(step) != "never";
+    } else if (type == "WordPiece") {
+      add_word_joining(step["prefix"].string_or("##"), step["cleanup"].boolean_or(true), decoder);
     } else if (type == "Strip" && fused) {
       decoder.drops_leading_space = read_strip(step);
     } else {
@@ -147,8 +165,14 @@ TokenDecoder read_decoder(const JsonField& field) {
 }
 
 void TokenDecoder::append(std::string& bytes, std::string_view token) const {
-  if (separate_with_spaces) bytes += ' ';
-  const size_t start = bytes.size();
+  size_t start = bytes.size();
+  if (continuation && token.starts_with(*continuation)) {
+    token.remove_prefix(continuation->size());
+  } else if (separate_with_spaces) {
+    bytes += ' ';
+  }
+  // Only WordPiece's replacements see the space.
+  if (!continuation) start = bytes.size();
   if (const std::optional<char> byte = byte_fallback ? parse_byte_token(token) : std::nullopt) {
     bytes += *byte;
     return;

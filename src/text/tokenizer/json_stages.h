@@ -1,6 +1,7 @@
 // Readers for the stages that tokenizer.json describes around its model.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,7 @@ struct TokenDecoder {
   void append(std::string& bytes, std::string_view token) const;
 
   std::vector<Replacement> replacements;
+  std::optional<std::string> continuation;  // a token that starts with it loses it, and gets no space
   bool byte_alphabet = false;
   bool byte_fallback = false;
   bool separate_with_spaces = false;

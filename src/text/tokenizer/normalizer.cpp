@@ -96,6 +96,17 @@ std::string replace_matches(std::string_view text, const Normalizer::Replace& re
   return result.append(text.substr(copied));
 }
 
+std::string space_out_matches(std::string_view text, const Pattern& pattern) {
+  std::string result;
+  size_t copied = 0;
+  for (const TextRange match : pattern.find_all(text)) {
+    result.append(text.substr(copied, match.begin - copied)).append(" ");
+    result.append(text.substr(match.begin, match.end - match.begin)).append(" ");
+    copied = match.end;
+  }
+  return result.append(text.substr(copied));
+}
+
 }  // namespace
 
 std::string Normalizer::apply(std::string_view text, Ends ends) const {
@@ -104,6 +115,7 @@ std::string Normalizer::apply(std::string_view text, Ends ends) const {
       [&](const UnicodeForm& form) { result = to_unicode_form(result, form); },
       [&](const Lowercase&) { result = to_lowercase(result); },
       [&](const Replace& replace) { result = replace_matches(result, replace); },
+      [&](const SpaceOut& space_out) { result = space_out_matches(result, space_out.pattern); },
       [&](const Prepend& prepend) {
         if (ends.start && !result.empty()) result.insert(0, prepend.text);
       },

@@ -23,11 +23,15 @@ struct Normalizer {
     Pattern pattern;
     std::string content;
   };
+  // Puts a space on each side of every match.
+  struct SpaceOut {
+    Pattern pattern;
+  };
   struct Strip {
     bool left = false;
     bool right = false;
   };
-  using Step = std::variant<UnicodeForm, Lowercase, Prepend, Replace, Strip>;
+  using Step = std::variant<UnicodeForm, Lowercase, Prepend, Replace, SpaceOut, Strip>;
 
   // Which ends of a whole text a part of it has. Prepend and Strip act only there.
   struct Ends {

@@ -1,10 +1,15 @@
 #include "text/tokenizer/pre_tokenizer.h"
 
+#include <fmt/core.h>
+
+#include <set>
 #include <span>
 
 #include "base/overloaded.h"
+#include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/utf8.h"
 
 namespace isotone {
 namespace {
@@ -80,12 +85,22 @@ void PreTokenizer::split(std::string_view text, bool at_start, const OnWord& on_
 
 void PreTokenizer::cut_at_space_marks(const Vocabulary& vocabulary, std::string_view source) {
   if (vocabulary.find(kSpaceMark) == kNoToken) return;
+  constexpr size_t kMostBridges = 64;
+  // The characters that some token joins to a mark after them.
+  std::set<char32_t> bridges{first_character(kSpaceMark).code_point};
   for (int32_t id = 0; id < vocabulary.size(); ++id) {
-    std::string_view spelling = vocabulary.spelling(id);
-    while (spelling.starts_with(kSpaceMark)) spelling.remove_prefix(kSpaceMark.size());
-    if (spelling.find(kSpaceMark) != std::string_view::npos) return;
+    const std::string_view spelling = vocabulary.spelling(id);
+    for (size_t at = spelling.find(kSpaceMark, 1); at != std::string_view::npos;
+         at = spelling.find(kSpaceMark, at + 1)) {
+      if (is_valid_utf8(spelling.substr(0, at)))
+        bridges.insert(last_character(spelling.substr(0, at)).code_point);
+      if (bridges.size() > kMostBridges || at > kLongestAddedToken) return;
+    }
   }
-  steps.emplace_back(Split{Pattern(std::string(kSpaceMark) + '+', source), Behavior::merged_with_next});
+  std::string members;
+  for (const char32_t bridge : bridges) members += fmt::format("\\x{{{:X}}}", static_cast<uint32_t>(bridge));
+  steps.emplace_back(
+      Split{Pattern(fmt::format("(?<![{}]){}+", members, kSpaceMark), source), Behavior::merged_with_next});
 }
 
 }  // namespace isotone

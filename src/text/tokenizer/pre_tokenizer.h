@@ -46,7 +46,7 @@ struct PreTokenizer {
   void split(std::string_view text, bool at_start, const OnWord& on_word) const;
 
   // SentencePiece has no words, and merging a whole text at once is slow. This adds a cut before each
-  // run of space marks, provided that no token could span one.
+  // run of space marks, except where a token could span it.
   void cut_at_space_marks(const Vocabulary& vocabulary, std::string_view source);
 
   std::vector<Step> steps;

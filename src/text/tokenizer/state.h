@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "text/tokenizer.h"
@@ -10,8 +11,17 @@
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/pre_tokenizer.h"
 #include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/word_piece.h"
 
 namespace isotone {
+
+// A place in the template for a pair of texts.
+struct PairPart {
+  enum class Kind { token, first_text, second_text };
+  Kind kind = Kind::token;
+  int32_t id = 0;  // of a token
+  int32_t segment = 0;
+};
 
 struct Tokenizer::State {
   Vocabulary vocabulary;
@@ -22,9 +32,11 @@ struct Tokenizer::State {
   AddedTokens normalized_tokens;
   PreTokenizer pre_tokenizer;
   BpeModel model;
+  std::optional<WordPiece> word_piece;  // replaces `model`
 
   std::vector<int32_t> prefix_ids;
   std::vector<int32_t> suffix_ids;
+  std::vector<PairPart> pair;  // empty where the file has no template for pairs
   bool drops_leading_space = false;
 };
 

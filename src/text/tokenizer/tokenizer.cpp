@@ -40,4 +40,21 @@ std::span<const int32_t> Tokenizer::prefix_ids() const { return state_->prefix_i
 
 std::span<const int32_t> Tokenizer::suffix_ids() const { return state_->suffix_ids; }
 
+SegmentedIds Tokenizer::join_pair(std::span<const int32_t> first, std::span<const int32_t> second) const {
+  SegmentedIds joined;
+  const auto append = [&](std::span<const int32_t> ids, int32_t segment) {
+    joined.ids.insert(joined.ids.end(), ids.begin(), ids.end());
+    joined.segments.resize(joined.ids.size(), segment);
+  };
+  if (state_->pair.empty()) {
+    append(first, 0);
+    append(second, 1);
+  }
+  for (const PairPart& part : state_->pair) {
+    const std::span<const int32_t> text = part.kind == PairPart::Kind::first_text ? first : second;
+    append(part.kind == PairPart::Kind::token ? std::span(&part.id, 1) : text, part.segment);
+  }
+  return joined;
+}
+
 }  // namespace isotone

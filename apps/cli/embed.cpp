@@ -1,0 +1,69 @@
+// The commands that read one text a line: embed and rerank.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "cli/commands.h"
+#include "cli/json_output.h"
+#include "cli/output.h"
+#include "isotone/embedder.h"
+#include "system/streams.h"
+
+namespace isotone::cli {
+namespace {
+
+// The lines of standard input that are not blank.
+std::vector<std::string> read_texts() {
+  if (is_terminal(StandardStream::input)) note("reading one text a line; end with Ctrl-D\n");
+  const std::string input = read_saved_text("-");
+  std::vector<std::string> texts;
+  size_t lines = 0;
+  size_t skipped = 0;  // before the last text, where they shift the results against the lines
+  for (std::string_view rest = input; !rest.empty(); ++lines) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    skipped = lines - texts.size();
+    texts.emplace_back(line);
+  }
+  if (skipped > 0) {
+    note(fmt::format("warning: blank lines are skipped, so {} lines give {} results\n",
+                     texts.size() + skipped, texts.size()));
+  }
+  return texts;
+}
+
+EmbedOptions embed_options(const Arguments& arguments) {
+  EmbedOptions options{.truncate = arguments.has("--truncate")};
+  if (arguments.has("--prompt")) options.prompt_name = arguments.text("--prompt");
+  return options;
+}
+
+}  // namespace
+
+void embed_command(const Arguments& arguments) {
+  const Embedder embedder(arguments.text("MODEL"), load_options(arguments));
+  EmbedOptions options = embed_options(arguments);
+  options.on_embedding = [](std::span<const float> embedding) {
+    print(fmt::format("[{}]\n", fmt::join(embedding, ", ")));
+  };
+  embedder.embed(read_texts(), options);
+}
+
+void rerank_command(const Arguments& arguments) {
+  const Embedder embedder(arguments.text("MODEL"), load_options(arguments));
+  const std::vector<std::string> documents = read_texts();
+  const std::vector<float> scores =
+      embedder.score(arguments.text("QUERY"), documents, embed_options(arguments));
+  std::vector<size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return scores[a] > scores[b]; });
+  for (const size_t index : order) {
+    print(arguments.has("--json") ? fmt::format("{{\"index\": {}, \"score\": {}, \"document\": {}}}\n", index,
+                                                scores[index], json_text(documents[index]))
+                                  : fmt::format("{}\t{}\n", scores[index], documents[index]));
+  }
+}
+
+}  // namespace isotone::cli

@@ -1,0 +1,110 @@
+#include "engine/pooler.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "engine/device.h"
+#include "engine/loading.h"
+
+namespace isotone {
+namespace {
+
+// Each text in a step needs a cache block, and in a recurrent model a state that takes megabytes.
+constexpr size_t kMostTexts = 64;
+constexpr size_t kMostRecurrentTexts = 8;
+
+int length_of(const PooledText& text) { return static_cast<int>(text.tokens.ids.size()); }
+
+// The positions [first, second) whose mean is the result.
+std::pair<int, int> pooled_positions(const PooledText& text, Pooling pooling) {
+  if (pooling == Pooling::last) return {length_of(text) - 1, length_of(text)};
+  return {text.first_pooled, pooling == Pooling::cls ? text.first_pooled + 1 : length_of(text)};
+}
+
+}  // namespace
+
+Pooler::Pooler(Program program, int context, const Settings& settings, const Warn& warn)
+    : width_(program.values[program.result].width),
+      chunk_(settings.chunk.value_or(SchedulerOptions().chunk)),
+      max_rows_(is_causal(program) ? chunk_ : std::max(chunk_, context)),
+      max_texts_(program.state_layers.empty() ? kMostTexts : kMostRecurrentTexts),
+      blocks_(divide_up(std::max(chunk_, context), kBlockPositions) + max_texts_) {
+  std::iota(blocks_.begin(), blocks_.end(), 0);
+  const ExecutorOptions options{
+      .threads = choose_threads(settings),
+      .max_rows = max_rows_,
+      .cache_blocks = static_cast<int>(blocks_.size()),
+      .kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16,
+      .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32",
+      .state_slots = static_cast<int>(max_texts_)};
+  executor_ = make_executor(std::move(program), options, settings, warn);
+}
+
+void Pooler::run(std::span<const PooledText> texts, Pooling pooling, const OnPooled& on_pooled) {
+  while (!texts.empty()) {
+    const std::span<const PooledText> group = texts.first(count_group(texts));
+    texts = texts.subspan(group.size());
+    std::vector<std::vector<double>> sums(group.size(), std::vector<double>(width_));
+    // Only a text that is alone can take more than one step.
+    for (int first = 0; first < length_of(group[0]); first += max_rows_) {
+      run_step(group, first, first + max_rows_, pooling, sums);
+    }
+    for (size_t index = 0; index < group.size(); ++index) {
+      const auto [first, end] = pooled_positions(group[index], pooling);
+      std::vector<float> pooled;
+      for (const double sum : sums[index]) pooled.push_back(static_cast<float>(sum / (end - first)));
+      on_pooled(std::move(pooled));
+    }
+  }
+}
+
+size_t Pooler::count_group(std::span<const PooledText> texts) const {
+  size_t count = 1;
+  for (int rows = length_of(texts[0]); count < std::min(texts.size(), max_texts_); ++count) {
+    rows += length_of(texts[count]);
+    if (rows > chunk_) break;
+  }
+  return count;
+}
+
+void Pooler::run_step(std::span<const PooledText> group, int first, int end, Pooling pooling,
+                      std::span<std::vector<double>> sums) {
+  SegmentedIds rows;
+  std::vector<StepSequence> sequences;
+  std::vector<int32_t> output_rows;
+  std::vector<size_t> owners;  // of each output row
+  std::span<const int32_t> free_blocks = blocks_;
+  for (size_t index = 0; index < group.size(); ++index) {
+    const PooledText& text = group[index];
+    const int stop = std::min(end, length_of(text));
+    const size_t blocks = divide_up(stop, kBlockPositions);
+    sequences.push_back({.first_row = static_cast<int>(rows.ids.size()),
+                         .rows = stop - first,
+                         .first_position = first,
+                         .blocks = free_blocks.first(blocks),
+                         .state = static_cast<int32_t>(index)});
+    free_blocks = free_blocks.subspan(blocks);
+    const auto [first_pooled, end_pooled] = pooled_positions(text, pooling);
+    for (int position = first; position < stop; ++position) {
+      if (position >= first_pooled && position < end_pooled) {
+        output_rows.push_back(static_cast<int32_t>(rows.ids.size()));
+        owners.push_back(index);
+      }
+      rows.ids.push_back(text.tokens.ids[position]);
+      rows.segments.push_back(text.tokens.segments.empty() ? 0 : text.tokens.segments[position]);
+    }
+  }
+  std::vector<float> states(output_rows.size() * width_);
+  executor_->run(
+      {.tokens = rows.ids, .sequences = sequences, .output_rows = output_rows, .segments = rows.segments},
+      states, nullptr);
+  // Added in order of position, so that the steps' boundaries do not matter.
+  for (size_t row = 0; row < owners.size(); ++row) {
+    for (int column = 0; column < width_; ++column)
+      sums[owners[row]][column] += states[row * width_ + column];
+  }
+}
+
+}  // namespace isotone

@@ -1,0 +1,47 @@
+// Runs whole texts through a model without a head, and pools each one's hidden states.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "config/settings.h"
+#include "engine/warn.h"
+#include "model/embedding_settings.h"
+#include "program/executor.h"
+#include "text/tokenizer.h"
+
+namespace isotone {
+
+struct PooledText {
+  SegmentedIds tokens;   // at least one and at most the context, all known to the model
+  int first_pooled = 0;  // the tokens before it take no part in pooling; less than their number
+};
+
+// Used from one thread at a time. Nothing is kept from one text to the next.
+class Pooler {
+ public:
+  using OnPooled = std::function<void(std::vector<float> pooled)>;
+
+  Pooler(Program program, int context, const Settings& settings, const Warn& warn);
+
+  // Calls `on_pooled` for each text, in order.
+  void run(std::span<const PooledText> texts, Pooling pooling, const OnPooled& on_pooled);
+
+ private:
+  // How many of the texts run together: at least one.
+  size_t count_group(std::span<const PooledText> texts) const;
+  // Runs positions [first, end) of each text, and adds the rows that it pools to its sums.
+  void run_step(std::span<const PooledText> group, int first, int end, Pooling pooling,
+                std::span<std::vector<double>> sums);
+
+  int width_;
+  int chunk_;
+  int max_rows_;  // a model that looks ahead takes a whole text in one step, whatever the chunk
+  size_t max_texts_;
+  std::vector<int32_t> blocks_;  // 0, 1, 2, ...
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace isotone
