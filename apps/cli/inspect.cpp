@@ -12,9 +12,10 @@ std::string shapes_text(const Description& description) {
   int64_t parameters = 0;
   int64_t bytes = 0;
   for (const Description::Tensor& tensor : description.tensors) {
+    const std::string stack = tensor.count > 1 ? fmt::format("{} x ", tensor.count) : "";
     tensors.push_back({tensor.name, tensor.role, tensor.type,
-                       fmt::format("{} x {}", tensor.rows, tensor.columns), size_text(tensor.bytes)});
-    parameters += tensor.rows * tensor.columns;
+                       fmt::format("{}{} x {}", stack, tensor.rows, tensor.columns), size_text(tensor.bytes)});
+    parameters += tensor.count * tensor.rows * tensor.columns;
     bytes += tensor.bytes;
   }
   Table summary;

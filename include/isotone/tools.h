@@ -15,9 +15,10 @@ struct Description {
     std::string name;
     std::string role;
     std::string type;
+    int64_t count = 1;  // one entry stands for the same matrix of all a layer's experts
     int64_t rows = 0;
     int64_t columns = 0;
-    int64_t bytes = 0;
+    int64_t bytes = 0;  // of them all
   };
   std::vector<std::pair<std::string, std::string>> summary;  // its family and shapes, for people
   std::vector<Tensor> tensors;

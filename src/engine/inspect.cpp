@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/device.h"
@@ -30,6 +31,39 @@ std::vector<Setting> list_settings(Config config, const LoadedModel& model, cons
   return settings;
 }
 
+// Makes `entry`, the first expert's, stand for all `count`, the last of which has the name `last`.
+void widen_to_experts(Description::Tensor& entry, std::string_view last, int64_t count) {
+  const size_t index = std::mismatch(entry.name.begin(), entry.name.end(), last.begin(), last.end()).first - entry.name.begin();
+  if (count > 1) entry.name.replace(index, 1, fmt::format("{{0..{}}}", count - 1));
+  entry.count = count;
+  entry.bytes *= count;
+}
+
+std::vector<Description::Tensor> list_tensors(const Program& program) {
+  std::vector<Description::Tensor> tensors;
+  for (const Weight& weight : program.weights) {
+    tensors.push_back({.name = weight.name,
+                       .role = std::string(role_name(weight.role)),
+                       .type = std::string(info(weight.matrix.type()).name),
+                       .rows = weight.matrix.rows(),
+                       .columns = weight.matrix.columns(),
+                       .bytes = weight.matrix.bytes()});
+  }
+  for (const Operation& operation : program.operations) {
+    const auto* layer = std::get_if<Experts>(&operation.action);
+    if (layer == nullptr) continue;
+    const std::vector<Expert>& experts = layer->experts;
+    for (const auto part :
+         {&Expert::gate, &Expert::up, &Expert::down, &Expert::gate_bias, &Expert::up_bias, &Expert::down_bias}) {
+      if (experts[0].*part == kNone) continue;
+      widen_to_experts(tensors[experts[0].*part], program.weights[experts.back().*part].name, std::ssize(experts));
+      for (size_t i = 1; i < experts.size(); ++i) tensors[experts[i].*part].count = 0;
+    }
+  }
+  std::erase_if(tensors, [](const Description::Tensor& tensor) { return tensor.count == 0; });
+  return tensors;
+}
+
 }  // namespace
 
 Description inspect(const std::string& name, const LoadOptions& load) {
@@ -49,14 +83,7 @@ Description inspect(const std::string& name, const LoadOptions& load) {
   description.summary.emplace_back(
       "tokenizer", text.tokenizer ? fmt::format("{} tokens", text.tokenizer->size()) : "none");
   description.summary.emplace_back("chat template", text.chat_templates.empty() ? "no" : "yes");
-  for (const Weight& weight : model.program.weights) {
-    description.tensors.push_back({.name = weight.name,
-                                   .role = std::string(role_name(weight.role)),
-                                   .type = std::string(info(weight.matrix.type()).name),
-                                   .rows = weight.matrix.rows(),
-                                   .columns = weight.matrix.columns(),
-                                   .bytes = weight.matrix.bytes()});
-  }
+  description.tensors = list_tensors(model.program);
   if (load.weights) {
     const Capacity capacity{.context = choose_context(model, settings, warn),
                             .may_shrink = !settings.context};

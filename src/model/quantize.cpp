@@ -56,7 +56,7 @@ DType raise_medium(const MatrixPlace& place, DType usual) {
   return chosen && (place.part == "value" || place.part == "down") ? q6_k : usual;
 }
 
-constexpr std::array<Quantizer::Mix, 22> kMixes{{
+constexpr std::array<Quantizer::Mix, 23> kMixes{{
     {"f32", f32, f32},
     {"f16", f16, f16},
     {"bf16", bf16, bf16},
@@ -72,6 +72,7 @@ constexpr std::array<Quantizer::Mix, 22> kMixes{{
     {"q4_k", q4_k, q4_k},
     {"q4_1", q4_1, q6_k},
     {"q4_0", q4_0, q6_k},
+    {"mxfp4", mxfp4, q6_k},
     {"iq4_nl", iq4_nl, q6_k, raise_iq4},
     {"iq4_xs", iq4_xs, q6_k, raise_iq4},
     {"q3_k_l", q3_k, q6_k, raise_q3_k_l},
@@ -123,6 +124,8 @@ Quantizer::Quantizer(std::string_view name) {
 DType Quantizer::choose(const MatrixPlace& place, DType stored, int64_t columns) const {
   // A table of positions is small, and every token's input depends on it.
   if (mix_ == nullptr || (place.part == "position" && is_quantised(mix_->usual))) return stored;
+  // Experts stored as MXFP4 were trained in it: more bits gain nothing, and other levels only lose.
+  if (stored == mxfp4 && is_quantised(mix_->usual)) return stored;
   DType type = place.part == "head" ? mix_->head : mix_->usual;
   if (mix_->raise != nullptr) type = mix_->raise(place, type);
   if (columns % info(type).block_values != 0) type = with_small_blocks(type);
