@@ -14,7 +14,8 @@ std::string shapes_text(const Description& description) {
   for (const Description::Tensor& tensor : description.tensors) {
     const std::string stack = tensor.count > 1 ? fmt::format("{} x ", tensor.count) : "";
     tensors.push_back({tensor.name, tensor.role, tensor.type,
-                       fmt::format("{}{} x {}", stack, tensor.rows, tensor.columns), size_text(tensor.bytes)});
+                       fmt::format("{}{} x {}", stack, tensor.rows, tensor.columns),
+                       size_text(tensor.bytes)});
     parameters += tensor.count * tensor.rows * tensor.columns;
     bytes += tensor.bytes;
   }

@@ -33,7 +33,8 @@ std::vector<Setting> list_settings(Config config, const LoadedModel& model, cons
 
 // Makes `entry`, the first expert's, stand for all `count`, the last of which has the name `last`.
 void widen_to_experts(Description::Tensor& entry, std::string_view last, int64_t count) {
-  const size_t index = std::mismatch(entry.name.begin(), entry.name.end(), last.begin(), last.end()).first - entry.name.begin();
+  const size_t index = std::mismatch(entry.name.begin(), entry.name.end(), last.begin(), last.end()).first -
+                       entry.name.begin();
   if (count > 1) entry.name.replace(index, 1, fmt::format("{{0..{}}}", count - 1));
   entry.count = count;
   entry.bytes *= count;
@@ -53,10 +54,11 @@ std::vector<Description::Tensor> list_tensors(const Program& program) {
     const auto* layer = std::get_if<Experts>(&operation.action);
     if (layer == nullptr) continue;
     const std::vector<Expert>& experts = layer->experts;
-    for (const auto part :
-         {&Expert::gate, &Expert::up, &Expert::down, &Expert::gate_bias, &Expert::up_bias, &Expert::down_bias}) {
+    for (const auto part : {&Expert::gate, &Expert::up, &Expert::down, &Expert::gate_bias, &Expert::up_bias,
+                            &Expert::down_bias}) {
       if (experts[0].*part == kNone) continue;
-      widen_to_experts(tensors[experts[0].*part], program.weights[experts.back().*part].name, std::ssize(experts));
+      widen_to_experts(tensors[experts[0].*part], program.weights[experts.back().*part].name,
+                       std::ssize(experts));
       for (size_t i = 1; i < experts.size(); ++i) tensors[experts[i].*part].count = 0;
     }
   }

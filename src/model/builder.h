@@ -53,6 +53,7 @@ class Builder {
   // Adds nothing if `factor` is 1.
   ValueId scale(std::string_view name, ValueId input, float factor);
 
+  bool has_bias(std::string_view part, Presence bias);
   ValueId project(Projection projection, ValueId input, Presence bias = Presence::no);
   // Several projections of one input, stored either apart or one above the other as `fused_part`.
   std::vector<ValueId> project_each(std::string_view fused_part, std::span<const Projection> projections,
@@ -67,8 +68,6 @@ class Builder {
   std::map<int, int>& cache_layers() { return cache_layers_; }
 
  private:
-  bool has_bias(std::string_view part, Presence bias);
-
   const ModelSpec& spec_;
   TensorFinder& tensors_;
   const Quantizer& quantizer_;

@@ -3,7 +3,9 @@
 #include <map>
 
 #include "model/attention.h"
+#include "model/experts.h"
 #include "model/feed_forward.h"
+#include "model/recurrent.h"
 
 namespace isotone {
 namespace {

@@ -48,6 +48,7 @@ std::optional<bool> is_full_attention(const Family& family, int layer) {
     return list.item(layer).number() != 0;
   }
   if (const Field list = family.setting("other_layers"); list.is_array()) return !flag(list.item(layer));
+  if (const Field list = family.setting("attention_layer_indices")) return lists_layer(list, layer);
   const Field period = family.setting("full_attention_period");
   if (!period) return std::nullopt;
   const int length = count(period, kMaxLayers);

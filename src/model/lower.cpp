@@ -73,6 +73,9 @@ Program lower(const ModelSpec& spec, TensorFinder& tensors, const Quantizer& qua
     state =
         lower_head(builder, tied ? embedding : builder.add_matrix("head", Role::head, *tables.head), state);
   }
+  for (int extra = 0; extra < spec.prediction_layers; ++extra) {
+    tensors.ignore_all_within({"layer", static_cast<int>(spec.layers.size()) + extra});
+  }
   builder.program().result = state;
   return std::move(builder.program());
 }

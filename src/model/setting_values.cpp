@@ -1,5 +1,7 @@
 #include "model/setting_values.h"
 
+#include <algorithm>
+
 namespace isotone {
 
 int count(const Field& field, int highest) { return static_cast<int>(field.integer(1, highest)); }
@@ -28,6 +30,12 @@ double positive(const Field& field) {
 
 double positive_or(const Field& field, double fallback) {
   return field && field.number() != 0 ? positive(field) : fallback;
+}
+
+bool lists_layer(const Field& list, int layer) {
+  const std::vector<Field> numbers = list.items();
+  return std::any_of(numbers.begin(), numbers.end(),
+                     [&](const Field& number) { return number.integer(0, kMaxLayers) == layer; });
 }
 
 Activation activation_named(const Field& field) {

@@ -30,6 +30,8 @@ Presence presence(const Field& field);
 double positive(const Field& field);
 // Zero stands for unset.
 double positive_or(const Field& field, double fallback);
+// Whether a list of layer numbers, which may be unset, has this one.
+bool lists_layer(const Field& list, int layer);
 Activation activation_named(const Field& field);
 
 template <class T>

@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "model/attention.h"
+#include "model/experts.h"
 #include "model/family.h"
 #include "model/feed_forward.h"
+#include "model/recurrent.h"
 #include "model/setting_values.h"
 
 namespace isotone {
@@ -13,10 +15,13 @@ namespace {
 
 // `model` holds the layers before this one.
 MixerSpec read_mixer(const LayerSettings& layer, const ModelSpec& model) {
+  if (layer.type == LayerType::linear_attention) return read_delta_net(layer);
+  if (layer.type == LayerType::convolution) return read_convolution(layer);
   return read_attention(layer, model);
 }
 
 AnyFeedForwardSpec read_any_feed_forward(const LayerSettings& layer, const ModelSpec& model) {
+  if (has_experts(layer)) return read_experts(layer);
   return read_feed_forward(layer, model);
 }
 
@@ -85,7 +90,11 @@ ModelSpec read_spec(const Family& family, std::optional<int> context) {
   read_block(family, model);
   read_output(family, model);
   const Plan plan = usual_plan(model.block_norms);
-  for (const LayerType type : read_layer_types(family)) {
+  std::vector<LayerType> types = read_layer_types(family);
+  model.prediction_layers =
+      count_or_zero(family.setting("prediction_layers"), static_cast<int>(types.size()) - 1);
+  types.resize(types.size() - model.prediction_layers);
+  for (const LayerType type : types) {
     const LayerSettings layer{.family = family, .index = static_cast<int>(model.layers.size()), .type = type};
     model.layers.push_back({.type = type,
                             .mixer = read_mixer(layer, model),

@@ -7,6 +7,7 @@
 
 #include "model/block_spec.h"
 #include "model/layer_types.h"
+#include "model/mixer_spec.h"
 #include "model/plan.h"
 
 namespace isotone {
@@ -14,8 +15,8 @@ namespace isotone {
 class Family;
 
 // Each alternative has a reader that spec.cpp calls, and a lower_branch() that layer.cpp includes.
-using MixerSpec = std::variant<AttentionSpec>;
-using AnyFeedForwardSpec = std::variant<FeedForwardSpec>;
+using MixerSpec = std::variant<AttentionSpec, DeltaNetSpec, ConvolutionSpec>;
+using AnyFeedForwardSpec = std::variant<FeedForwardSpec, ExpertsSpec>;
 
 struct LayerSpec {
   LayerType type = LayerType::full_attention;
@@ -49,6 +50,7 @@ struct ModelSpec {
   std::optional<LayerInputSpec> layer_inputs;
   bool layer_scales = false;      // each layer ends by multiplying the state by a stored number
   std::vector<LayerSpec> layers;  // at least one
+  int prediction_layers = 0;      // stored after them, to draft further tokens; never run
 
   bool final_norm = true;
   bool head = true;  // without it, the result is the final hidden state

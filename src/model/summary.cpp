@@ -49,9 +49,27 @@ std::string describe(const RotarySpec& rotary) {
   return fmt::format("rotary, base {}{}", rotary.theta, scaling);
 }
 
+std::string in_layers(const ModelSpec& spec, LayerType type) {
+  const auto layers = std::count_if(spec.layers.begin(), spec.layers.end(),
+                                    [&](const LayerSpec& layer) { return layer.type == type; });
+  return fmt::format("in {} of {} layers", layers, spec.layers.size());
+}
+
 void add_layer(Summary& summary, const ModelSpec& spec, const LayerSpec& layer) {
   if (const auto* dense = std::get_if<FeedForwardSpec>(&layer.feed_forward)) {
     summary.add("feed-forward width", dense->width);
+  }
+  if (const auto* experts = std::get_if<ExpertsSpec>(&layer.feed_forward)) {
+    summary.add("experts", fmt::format("{} of width {}, {} active", experts->count, experts->width,
+                                       experts->routing.active));
+    if (experts->shared_width > 0) summary.add("shared expert width", experts->shared_width);
+  }
+  if (const auto* net = std::get_if<DeltaNetSpec>(&layer.mixer)) {
+    summary.add("delta net", fmt::format("{} heads of {} x {}, {}", net->value_heads, net->key_dim,
+                                         net->value_dim, in_layers(spec, layer.type)));
+  }
+  if (const auto* convolution = std::get_if<ConvolutionSpec>(&layer.mixer)) {
+    summary.add("convolution", fmt::format("{} taps, {}", convolution->taps, in_layers(spec, layer.type)));
   }
   if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
     summary.add("heads", attention->heads);

@@ -3,40 +3,79 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "formats/tensor_table.h"
 
 namespace isotone {
 namespace {
 
-const char* suffix(TensorKind kind) { return kind == TensorKind::weight ? ".weight" : ".bias"; }
+// The usual one first. A parameter that belongs to no module has a name of its own, and a layer
+// norm that came from TensorFlow has Greek ones.
+std::vector<const char*> suffixes(TensorKind kind) {
+  if (kind == TensorKind::weight) return {".weight", "", ".gamma"};
+  if (kind == TensorKind::bias) return {".bias", "_bias", ".beta"};
+  return {kind == TensorKind::codes ? "_blocks" : "_scales"};
+}
+
+std::vector<int64_t> squeezed(std::vector<int64_t> shape) {
+  if (!shape.empty()) shape.erase(std::remove(shape.begin(), shape.end() - 1, 1), shape.end() - 1);
+  return shape;
+}
+
+void check_shape(const std::string& name, const Tensor& tensor, const std::vector<int64_t>& shape) {
+  if (squeezed(tensor.shape) == squeezed(shape)) return;
+  fail("{}: tensor {} has shape {}, but the settings call for {}; download the model again", tensor.file,
+       name, describe_shape(tensor.shape), describe_shape(shape));
+}
+
+FileBytes raw_bytes(const Tensors::value_type& found, const std::vector<int64_t>& shape) {
+  const auto& [name, tensor] = found;
+  check_shape(name, tensor, shape);
+  int64_t count = 1;
+  for (const int64_t size : shape) count = checked_multiply(count, size, tensor.file);
+  if (tensor.type_name != "U8" || std::ssize(tensor.unread.bytes) != count) {
+    fail("{}: tensor {} must be {} bytes of type U8; download the model again", tensor.file, name, count);
+  }
+  return tensor.unread;
+}
 
 }  // namespace
 
+std::vector<std::string> TensorFinder::stems(Part part) const {
+  constexpr std::string_view kExpert = "{expert}";
+  std::vector<std::string> stems = family_.tensor_stems(part.name, part.layer);
+  for (std::string& stem : stems) {
+    const size_t at = stem.find(kExpert);
+    if (at != std::string::npos) stem.replace(at, kExpert.size(), std::to_string(part.expert));
+  }
+  return stems;
+}
+
 const Tensors::value_type* TensorFinder::find(Part part, TensorKind kind) const {
-  for (const std::string& stem : family_.tensor_stems(part.name, part.layer)) {
-    auto found = checkpoint_.tensors.find(stem + suffix(kind));
-    // A parameter that belongs to no module has no suffix.
-    if (found == checkpoint_.tensors.end() && kind == TensorKind::weight)
-      found = checkpoint_.tensors.find(stem);
-    // A layer norm that came from TensorFlow has other suffixes.
-    if (found == checkpoint_.tensors.end())
-      found = checkpoint_.tensors.find(stem + (kind == TensorKind::weight ? ".gamma" : ".beta"));
-    if (found != checkpoint_.tensors.end()) return &*found;
+  for (const std::string& stem : stems(part)) {
+    for (const char* suffix : suffixes(kind)) {
+      const auto found = checkpoint_.tensors.find(stem + suffix);
+      if (found != checkpoint_.tensors.end()) return &*found;
+    }
   }
   return nullptr;
 }
 
-FoundTensor TensorFinder::take(Part part, TensorKind kind, std::vector<int64_t> shape) {
+const Tensors::value_type& TensorFinder::use(Part part, TensorKind kind) {
   const Tensors::value_type* found = find(part, kind);
   if (found == nullptr) {
-    const std::vector<std::string> stems = family_.tensor_stems(part.name, part.layer);
-    if (stems.empty())
+    if (!knows(part))
       fail("{}: a {} model has no tensor for {}", checkpoint_.path, family_.name(), part.name);
     fail("{}: the settings call for tensor {}{}, which is missing; download the model again",
-         checkpoint_.path, stems[0], suffix(kind));
+         checkpoint_.path, stems(part)[0], suffixes(kind)[0]);
   }
-  const auto& [name, tensor] = *found;
+  used_.insert(found->first);
+  return *found;
+}
+
+FoundTensor TensorFinder::take(Part part, TensorKind kind, std::vector<int64_t> shape) {
+  const auto& [name, tensor] = use(part, kind);
   if (!tensor.matrix) {
     fail(
         "{}: tensor {} has type {}, which is not supported; get the model in a type such as Q4_K_M, Q8_0 or "
@@ -47,12 +86,17 @@ FoundTensor TensorFinder::take(Part part, TensorKind kind, std::vector<int64_t> 
     const int64_t stored = axis == 0 ? tensor.matrix->rows() : tensor.matrix->columns();
     if (shape[axis] == kAnyRows) shape[axis] = std::max<int64_t>(stored, 1);
   }
-  if (tensor.shape != shape) {
-    fail("{}: tensor {} has shape {}, but the settings call for {}; download the model again", tensor.file,
-         name, describe_shape(tensor.shape), describe_shape(shape));
-  }
-  used_.insert(name);
+  check_shape(name, tensor, shape);
   return {name, *tensor.matrix};
+}
+
+FoundTensor TensorFinder::split_mxfp4(Part part, int64_t count, int64_t rows, int64_t columns) {
+  constexpr DTypeInfo kType = info(DType::mxfp4);
+  const int64_t blocks = columns / kType.block_values;
+  const Tensors::value_type& codes = use(part, TensorKind::codes);
+  const FileBytes code_bytes = raw_bytes(codes, {count, rows, blocks, kType.block_bytes - 1});
+  const FileBytes exponents = raw_bytes(use(part, TensorKind::exponents), {count, rows, blocks});
+  return {codes.first, Matrix::from_split_mxfp4(count * rows, columns, code_bytes, exponents)};
 }
 
 FoundTensor TensorFinder::matrix(Part part, int64_t rows, int64_t columns) {
@@ -86,6 +130,14 @@ std::vector<float> TensorFinder::positive_numbers(Part part, int64_t length) {
 void TensorFinder::ignore(Part part) {
   for (const TensorKind kind : {TensorKind::weight, TensorKind::bias}) {
     if (const auto* found = find(part, kind)) used_.insert(found->first);
+  }
+}
+
+void TensorFinder::ignore_all_within(Part part) {
+  for (const std::string& stem : stems(part)) {
+    for (const auto& [name, tensor] : checkpoint_.tensors) {
+      if (name.starts_with(stem + ".")) used_.insert(name);
+    }
   }
 }
 

@@ -16,9 +16,11 @@ namespace isotone {
 struct Part {
   std::string_view name;
   int layer = 0;
+  int expert = 0;
 };
 
-enum class TensorKind { weight, bias };
+// Codes and exponents are the two halves of a weight in MXFP4.
+enum class TensorKind { weight, bias, codes, exponents };
 
 struct FoundTensor {
   std::string name;
@@ -36,13 +38,17 @@ class TensorFinder {
   // Whether the family names the part at all.
   bool knows(Part part) const { return !family_.tensor_stems(part.name, part.layer).empty(); }
   bool has(Part part, TensorKind kind) const { return find(part, kind) != nullptr; }
+  bool is_transposed(Part part) const { return family_.is_transposed(part.name); }
 
-  // The tensor as stored, which must have this shape, slowest dimension first.
+  // The tensor as stored, which must have this shape, slowest dimension first. Only in the last
+  // dimension does a size of 1 count.
   FoundTensor take(Part part, TensorKind kind, std::vector<int64_t> shape);
   // The part's weight as [rows, columns], however it is stored.
   FoundTensor matrix(Part part, int64_t rows, int64_t columns);
   // The same, for a weight that is stored as [columns, rows].
   FoundTensor transposed_matrix(Part part, int64_t rows, int64_t columns);
+  // A stack of `count` matrices that is stored as codes and exponents.
+  FoundTensor split_mxfp4(Part part, int64_t count, int64_t rows, int64_t columns);
   // As f32 [1, length].
   FoundTensor vector(Part part, TensorKind kind, int64_t length);
   // The values of a weight that holds settings.
@@ -50,11 +56,15 @@ class TensorFinder {
 
   // Lets the checkpoint hold the part's tensors, though the model has no use for them.
   void ignore(Part part);
+  // The same for every tensor whose name starts with the part's and a dot.
+  void ignore_all_within(Part part);
   // Throws if a tensor is neither used nor listed as ignored.
   void check_all_used() const;
 
  private:
+  std::vector<std::string> stems(Part part) const;
   const Tensors::value_type* find(Part part, TensorKind kind) const;
+  const Tensors::value_type& use(Part part, TensorKind kind);
 
   const Checkpoint& checkpoint_;
   const Family& family_;

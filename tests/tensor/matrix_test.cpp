@@ -61,14 +61,15 @@ TEST(Matrix, AlternateRowsAreTheEvenOrTheOddOnes) {
 TEST(Matrix, SplitMxfp4HasNeighbouringValuesInOneByte) {
   const auto file = std::make_shared<const MappedFile>("tensor/blocks/q4_k.bin");
   const std::span<const std::byte> codes = file->bytes().first(6 * 16);
-  const std::vector<std::byte> exponents{std::byte{0}, std::byte{0}, std::byte{127}, std::byte{128},
-                                         std::byte{129}, std::byte{130}};
+  const std::vector<std::byte> exponents{std::byte{0},   std::byte{0},   std::byte{127},
+                                         std::byte{128}, std::byte{129}, std::byte{130}};
   const std::vector<float> values =
       Matrix::from_split_mxfp4(3, 64, {codes, file}, {exponents, nullptr}).read_floats(1, 2);
   constexpr float kMagnitudes[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
   for (int i = 0; i < 128; ++i) {
     const int code = std::to_integer<int>(codes[32 + i / 2]) >> (i % 2 * 4) & 15;
-    ASSERT_EQ(values[i], kMagnitudes[code % 8] * static_cast<float>((code < 8 ? 1 : -1) * (1 << i / 32))) << i;
+    ASSERT_EQ(values[i], kMagnitudes[code % 8] * static_cast<float>((code < 8 ? 1 : -1) * (1 << i / 32)))
+        << i;
   }
   EXPECT_THROW(Matrix::from_split_mxfp4(2, 64, {codes, file}, {exponents, nullptr}), Error);
 }
