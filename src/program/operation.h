@@ -47,7 +47,7 @@ struct Matmul {
 
 enum class Activation { silu, gelu_tanh, gelu_erf, relu, sigmoid, tanh, identity };
 
-// output = activation(input) * factor. An input of width 1 applies to the whole of the factor's row.
+// output = activation(input) * factor. Of a narrower input, each element applies to a run of the factor.
 struct Activate {
   Activation activation = Activation::silu;
   ValueId input = kNone;

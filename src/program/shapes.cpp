@@ -30,9 +30,9 @@ class OutputWidth {
   }
 
   int64_t operator()(const Activate& op) const {
-    if (op.factor != kNone && width(op.input) == 1) return width(op.factor);
-    expect_width(op.factor, width(op.input));
-    return width(op.input);
+    if (op.factor == kNone) return width(op.input);
+    expect_runs(op.factor, width(op.input));
+    return width(op.factor);
   }
 
   int64_t operator()(const GatedMatmul& /*op*/) const { fail("{}: only fuse() makes this operation", id_); }

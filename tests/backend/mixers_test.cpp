@@ -163,12 +163,13 @@ TEST(Attention, CanLookBothWays) {
   check(attention_with(1, 40, {.causal = false}), {.tokens = 530, .chunked = false});
 }
 
-TEST(Rows, AreScaledCappedCastSlicedAndGatedByOneNumber) {
+TEST(Rows, AreScaledCappedCastSlicedAndGatedWholeAndInRuns) {
   RandomProgram build(4);
   ValueId value = build.add(Cast{.input = build.input(90, 4), .type = DType::bf16});
   value = build.add(Scale{.input = value, .factor = 3, .soft_cap = 10});
   value = build.add(Slice{.input = value, .first = 4, .width = 25, .period = 30});
   value = build.add(Activate{.activation = Activation::sigmoid, .input = build.input(1), .factor = value});
+  value = build.add(Activate{.activation = Activation::sigmoid, .input = build.input(3), .factor = value});
   value = build.add(
       Activate{.activation = Activation::tanh, .input = build.add(Scale{.input = value, .factor = 0.3F})});
   check(build.finish(build.add(Slice{.input = value, .first = 1, .width = 70})));

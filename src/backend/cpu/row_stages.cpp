@@ -51,11 +51,14 @@ Stage make_stage(Machine& machine, const Norm& op) {
 Stage make_stage(Machine& machine, const Activate& op) {
   const Buffer* input = machine.want_floats(op.input);
   const Buffer* factor = machine.want_floats(op.factor);
-  if (factor != nullptr && input->width == 1) {
+  if (factor != nullptr && input->width < factor->width) {
     return row_stage(machine, op.output, [&machine, input, factor, op](int row, float* out, int /*worker*/) {
-      float gate = 0;
-      machine.kernels.activate(op.activation, input->row(row), nullptr, 1, &gate);
-      machine.kernels.scale(factor->row(row), gate, 0, factor->width, out);
+      const int run = factor->width / input->width;
+      for (int i = 0, first = 0; i < input->width; ++i, first += run) {
+        float gate = 0;
+        machine.kernels.activate(op.activation, input->row(row) + i, nullptr, 1, &gate);
+        machine.kernels.scale(factor->row(row) + first, gate, 0, run, out + first);
+      }
     });
   }
   return row_stage(machine, op.output, [&machine, input, factor, op](int row, float* out, int /*worker*/) {

@@ -177,11 +177,12 @@ class ReferenceExecutor final : public Executor {
   }
 
   void apply(const Activate& op) {
-    for_each_element(
-        op.factor == kNone ? op.input : op.factor, op.output, [&](float& x, size_t row, size_t column) {
-          const Row& input = values_[op.input][row];
-          x = activate(op.activation, input[column % input.size()]) * (op.factor == kNone ? 1 : x);
-        });
+    for_each_element(op.factor == kNone ? op.input : op.factor, op.output,
+                     [&](float& x, size_t row, size_t column) {
+                       const Row& input = values_[op.input][row];
+                       const size_t run = program_.values[op.output].width / input.size();
+                       x = activate(op.activation, input[column / run]) * (op.factor == kNone ? 1 : x);
+                     });
   }
 
   void apply(const Scale& op) {
