@@ -82,6 +82,7 @@ Projected project_inputs(Builder& builder, const AttentionSpec& attention, Value
     projected.keys = outputs[1];
     projected.values = outputs.back();
   }
+  if (attention.head_gate) projected.gates = builder.project({"head_gate", attention.heads}, input);
   if (attention.output_gate) {
     projected.queries =
         builder.add("query_slice", Slice{.input = outputs[0], .width = dim, .period = 2 * dim});
@@ -142,6 +143,7 @@ AttentionSpec read_attention(const LayerSettings& layer, const ModelSpec& model)
       .sinks = flag(layer.setting("attention_sinks")),
       .value_norm = flag(layer.setting("value_norm")),
       .output_gate = flag(layer.setting("attention_gate")),
+      .head_gate = flag(layer.setting("head_gate")),
       .keys_are_values = flag(layer.setting("values_are_optional"))
                              ? Presence::as_stored
                              : (flag(layer.setting("keys_are_values")) ? Presence::yes : Presence::no),
@@ -176,7 +178,7 @@ ValueId lower_branch(Builder& builder, const AttentionSpec& attention, ValueId i
     attend.sinks = builder.add_vector("attention_sinks", TensorKind::weight, Role::norm, attention.heads);
   }
   ValueId mixed = builder.add("attention", attend);
-  if (attention.output_gate) {
+  if (projected.gates != kNone) {
     mixed =
         builder.add("attention_gate",
                     Activate{.activation = Activation::sigmoid, .input = projected.gates, .factor = mixed});

@@ -75,6 +75,7 @@ struct AttentionSpec {
   bool value_norm = false;  // of each head, without weights
   // Each head's queries are followed by as many gates, whose sigmoids multiply the head's output.
   bool output_gate = false;
+  bool head_gate = false;  // the same with one gate for each head, from a projection of its own
   // The key projection gives the values too. Where the file decides, it lacks a value projection.
   Presence keys_are_values = Presence::no;
   std::optional<int> shared_kv_layer;  // the earlier layer whose keys and values this one reads

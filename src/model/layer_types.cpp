@@ -69,7 +69,12 @@ std::vector<LayerType> read_stated_types(const Family& family) {
   }
   const int first_window_layer = count_or_zero(family.setting("first_window_layer"), kMaxPositions);
   std::vector<LayerType> types;
+  const Field window_layers = family.setting("window_layers");  // where they are a third kind
   for (int layer = 0; layer < layers; ++layer) {
+    if (window_layers && flag(window_layers.item(layer))) {
+      types.push_back(sliding_attention);
+      continue;
+    }
     const bool full =
         is_full_attention(family, layer)
             .value_or(other != sliding_attention || read_window(family) == 0 || layer < first_window_layer);
