@@ -52,6 +52,9 @@ VARIANTS = {f"{name}-stacked": replace(FIXTURES[name], stacked=True) for name in
     ),
     "lfm2-biases": vary(FIXTURES["lfm2"], conv_bias=True, block_ffn_dim_multiplier=1.5, conv_L_cache=5),
     "lfm2-moe-scaled": vary(FIXTURES["lfm2-moe"], use_expert_bias=False, routed_scaling_factor=2.5),
+    "lfm3-plain": vary(
+        FIXTURES["lfm3"], use_attention_gate=False, use_sandwich_norm=False, attention_bias=True
+    ),
 }
 
 
