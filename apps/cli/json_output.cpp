@@ -11,6 +11,12 @@ using Object = nlohmann::ordered_json;
 
 std::string dump(const Object& value) { return value.dump(-1, ' ', false, Object::error_handler_t::replace); }
 
+void add_experts(Object& object, const std::vector<ExpertLoad>& experts) {
+  for (const ExpertLoad& load : experts) {
+    object["experts"].push_back({{"operation", load.operation}, {"tokens", load.tokens}});
+  }
+}
+
 Object stats_object(const Stats& stats) {
   Object object = {{"prompt_tokens", stats.prompt_tokens},
                    {"cached_tokens", stats.cached_tokens},
@@ -89,6 +95,7 @@ std::string reply_json(const Reply& reply) {
                                                                       : "cancelled"},
                    {"seed", reply.seed},
                    {"stats", stats_object(reply.stats)}};
+  add_experts(object["stats"], reply.stats.experts);
   for (const Diagnostics& token : reply.diagnostics)
     object["diagnostics"].push_back(diagnostics_object(token));
   add_profile(object, reply.profile);
@@ -118,6 +125,7 @@ std::string benchmark_json(const Benchmark& result, const BenchOptions& options)
   add_speed(object, "prefill", result.prefill);
   add_speed(object, "decode", result.decode);
   add_profile(object, result.profile);
+  add_experts(object, result.profile.experts);
   return dump(object) + "\n";
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "cli/json_output.h"
@@ -29,6 +30,22 @@ std::string profile_text(const Profile& profile) {
          billions_per_second(line.bytes, line.ms), billions_per_second(line.operations, line.ms)});
   }
   return table_text(table, "<<<>>>>>");
+}
+
+std::string experts_text(const std::vector<ExpertLoad>& experts) {
+  Table table{{"routing", "choices", "experts used", "busiest", "its share"}};
+  for (const ExpertLoad& load : experts) {
+    const std::vector<int64_t>& tokens = load.tokens;
+    const int64_t choices = std::accumulate(tokens.begin(), tokens.end(), int64_t{0});
+    if (choices == 0) continue;
+    const auto busiest = std::max_element(tokens.begin(), tokens.end());
+    const int64_t used = std::ssize(tokens) - std::count(tokens.begin(), tokens.end(), 0);
+    table.push_back(
+        {load.operation, std::to_string(choices), fmt::format("{} of {}", used, tokens.size()),
+         std::to_string(busiest - tokens.begin()),
+         fmt::format("{:.1f}%", 100 * static_cast<double>(*busiest) / static_cast<double>(choices))});
+  }
+  return table_text(table, "<>>>>");
 }
 
 void write_trace(const Profile& profile, const std::string& path) {
@@ -73,6 +90,7 @@ std::vector<ProfileLine> summarise(const Profile& profile) {
 
 void report_profile(const Profile& profile, const Arguments& arguments) {
   if (!profile.runs.empty()) note(profile_text(profile));
+  if (!profile.experts.empty()) note("\n" + experts_text(profile.experts));
   if (arguments.has("--trace")) write_trace(profile, arguments.text("--trace"));
 }
 

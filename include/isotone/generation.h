@@ -67,6 +67,12 @@ struct GpuStats {
   int64_t memory_bytes = 0;
 };
 
+// How many tokens chose each expert of one layer.
+struct ExpertLoad {
+  std::string operation;  // its id
+  std::vector<int64_t> tokens;
+};
+
 struct Stats {
   int prompt_tokens = 0;
   int cached_tokens = 0;  // of the prompt, not computed again
@@ -78,6 +84,7 @@ struct Stats {
   double total_ms = 0;        // of the call
   int64_t memory_bytes = 0;   // the most that the process has had resident
   std::optional<GpuStats> gpu;
+  std::vector<ExpertLoad> experts;  // of all tokens computed meanwhile, other requests' included
 };
 
 // A part of the compiled program.
@@ -99,6 +106,7 @@ struct Profile {
   };
   std::vector<Kernel> kernels;
   std::vector<Run> runs;
+  std::vector<ExpertLoad> experts;  // as in Stats; for a benchmark, over all its runs
 };
 
 enum class FinishReason { stop, length, cancelled };

@@ -1,1 +1,1 @@
-isotone_library(config isotone_base)
+isotone_library(config isotone_program)

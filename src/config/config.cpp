@@ -79,6 +79,11 @@ bool read(const SettingSpec& spec, const Json& value, std::string& result) {
   return spec.choices.empty() ? !result.empty() : is_listed(spec.choices, result);
 }
 
+bool read(const SettingSpec& /*spec*/, const Json& value, JsonList& result) {
+  result.text = (value.is_array() ? "" : "[") + dump(value) + (value.is_array() ? "" : "]");
+  return value.is_array() || value.is_object() || value.is_string();
+}
+
 template <class T>
 bool read(const SettingSpec& spec, const Json& value, std::optional<T>& result) {
   return read(spec, value, result.emplace());
@@ -112,6 +117,8 @@ Json as_json(const std::optional<T>& value) {
 }
 
 Json as_json(const std::string& value) { return value.empty() ? Json() : Json(value); }
+
+Json as_json(const JsonList& value) { return parse_json(value.text, ""); }
 
 void assign(Settings& settings, const SettingSpec& spec, const Json& value, std::string_view source) {
   const bool allowed = std::visit(

@@ -74,6 +74,13 @@ constexpr SettingSpec kSpecs[] = {
     {.key = "kernelPathPolicy.onIncompatible", .member = &S::on_incompatible,
      .meaning = "With `capability-aware`, `remap` takes the nearest set and says so", .choices = "error remap"},
 
+    {.key = "moe.routing.normalizeWeights", .member = &S::normalise_expert_weights,
+     .meaning = "In a model with experts, scales each token's routing weights to sum to 1; by default as the model says"},
+    {.key = "executionPatch.set", .member = &S::patch_set,
+     .meaning = "Operations whose precision or kernel changes; see [patches](patches.md)"},
+    {.key = "executionPatch.remove", .member = &S::patch_remove, .meaning = "Operations to remove"},
+    {.key = "executionPatch.add", .member = &S::patch_add, .meaning = "Operations to insert"},
+
     {.key = "batching.batchSize", .member = &S::batch_size,
      .meaning = "Tokens decoded ahead of the host", .least = 1, .most = 256, .gpu_only = true},
     {.key = "batching.readbackInterval", .member = &S::readback_interval,
@@ -110,11 +117,14 @@ constexpr std::string_view kInertKeys[] = {
     "kvcache.bdpaVocabSize", "kvcache.forceF32Softcap", "kvcache.gpuPagedFallbackMaxSeqLen",
     "kvcache.quantization", "kvcache.tiering", "kvcache.windowSize", "largeWeights.enabled",
     "largeWeights.lmHeadChunkRows", "largeWeights.safetyRatio", "learning", "loading",
-    "moe", "prompt", "session", "shared", "speculative", "tokenizer.deferSpecialTokens",
+    "moe.cache", "moe.routing.activeExpertSelection", "moe.routing.maxTokensPerExpert",
+    "moe.routing.maxTokensPerExpertCap", "moe.routing.maxTokensPerExpertHeadroom",
+    "moe.routing.maxTokensPerExpertMin", "moe.routing.numExperts", "moe.routing.routerDtype",
+    "moe.routing.topK", "prompt", "session", "shared", "speculative", "tokenizer.deferSpecialTokens",
 };
 // clang-format on
 
-constexpr std::string_view kRefusedKeys[] = {"executionPatch", "modelOverrides", "pipeline"};
+constexpr std::string_view kRefusedKeys[] = {"modelOverrides", "pipeline"};
 
 }  // namespace
 

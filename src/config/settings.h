@@ -10,6 +10,11 @@ namespace isotone {
 
 constexpr int kMaxContext = 1 << 24;
 
+// A setting whose entries have a reader of their own.
+struct JsonList {
+  std::string text = "[]";
+};
+
 struct Settings {
   std::string device;  // empty for the fastest present
   std::optional<int> threads;
@@ -45,6 +50,11 @@ struct Settings {
   std::string kernel_path;  // empty for the fastest
   std::string kernel_path_mode = "locked";
   std::string on_incompatible = "error";
+
+  std::optional<bool> normalise_expert_weights;
+  JsonList patch_set;
+  JsonList patch_remove;
+  JsonList patch_add;
 
   // Only a GPU reads the rest.
   int batch_size = 4;

@@ -3,30 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
-#include <numeric>
 #include <type_traits>
 
+#include "base/edit_distance.h"
 #include "config/config.h"
 
 namespace isotone {
 namespace {
-
-// Ignores case.
-size_t edit_distance(std::string_view from, std::string_view to) {
-  const auto lower = [](char c) { return std::tolower(static_cast<unsigned char>(c)); };
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (lower(c) == lower(to[i - 1]) ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 
@@ -59,6 +42,7 @@ std::string allowed_values(const SettingSpec& spec) {
         if (std::is_same_v<T, std::string>) return spec.choices.empty() ? "a name" : choices_of(spec);
         if (std::is_same_v<T, std::vector<std::string>>) return "a list of non-empty texts";
         if (std::is_same_v<T, std::vector<int32_t>>) return "a list of token ids";
+        if (std::is_same_v<T, JsonList>) return "a list";
         if (std::is_same_v<T, double>) return "a number " + range_of(spec);
         if (spec.multiple_of > 1) return fmt::format("a multiple of {} {}", spec.multiple_of, range_of(spec));
         return "a whole number " + range_of(spec);

@@ -2,6 +2,8 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "engine/cache_state.h"
+#include "engine/expert_load.h"
 #include "engine/loading.h"
 #include "engine/profile.h"
 #include "engine/stopwatch.h"
@@ -22,6 +24,7 @@ class Workload {
       : runtime_(runtime), program_(program), scheduler_(runtime.schedule), sequences_(options.sequences) {
     for (Sequence& sequence : sequences_) {
       sequence.reuse_prefix = false;
+      sequence.snapshot_at = options.depth;
       scheduler_.add(sequence);
     }
     if (options.depth > 0) feed(options.depth, nullptr);
@@ -87,6 +90,7 @@ class Workload {
 
   void finish_steps(Profile* profile) {
     for (const Plan* plan = &scheduler_.plan(); !plan->parts.empty(); plan = &scheduler_.plan()) {
+      make_copies(*runtime_.executor, *plan);
       run_step(plan->step(), profile);
       for (size_t part = 0; part < plan->parts.size(); ++part) scheduler_.commit(part);
     }
@@ -164,7 +168,7 @@ Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOpt
   const Settings settings = read_config(load).values();
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, load);
   const Stopwatch loading;
-  const LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
+  const LoadedModel model = load_configured(*checkpoint, settings);
   require_generation(model, name);
   // Speed does not depend on sense, so the length that the model was trained for is no limit.
   const int context = std::min(settings.context.value_or(kMaxContext),
@@ -181,9 +185,12 @@ Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOpt
   // The CPU backend finishes packing its weights during its first few steps.
   constexpr int kSettlingSteps = 5;
   for (int i = 0; i < kSettlingSteps; ++i) workload.run({.feeds = 1, .tokens = 1}, nullptr, nullptr);
+  ExpertTally tally;
+  tally.start(*runtime.executor);
   result.prefill = measure(workload, {.feeds = 1, .tokens = options.prompt_tokens}, options, profile);
   result.decode =
       measure(workload, {.feeds = options.new_tokens, .tokens = 1, .decode = true}, options, profile);
+  if (profile != nullptr) profile->experts = tally.stop(*runtime.executor, runtime.routed);
   result.memory_bytes = peak_resident_bytes();
   return result;
 }

@@ -9,6 +9,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "base/fail.h"
+#include "engine/gpu_support.h"
 
 namespace isotone {
 namespace {
@@ -16,8 +17,9 @@ namespace {
 // `usable` is fastest first. A set that the device lacks is faster than those, or for another
 // architecture, so the first is the nearest.
 std::string choose_kernel_set(const std::vector<std::string>& usable, const Settings& settings,
-                              const Warn& warn) {
-  const std::string& wanted = settings.kernel_path;
+                              const Warn& warn, const Operation* operation = nullptr) {
+  const std::string& wanted = operation != nullptr ? operation->kernel_set : settings.kernel_path;
+  const std::string key = operation != nullptr ? "executionPatch.set: " + operation->id : "kernelPath";
   const auto has_wanted = [&](const std::vector<std::string>& sets) {
     return std::find(sets.begin(), sets.end(), wanted) != sets.end();
   };
@@ -27,9 +29,9 @@ std::string choose_kernel_set(const std::vector<std::string>& usable, const Sett
     return usable.front();
   }
   if (!has_wanted(known_cpu_kernel_sets()) && !has_wanted(known_cuda_kernel_sets())) {
-    fail_usage("kernelPath: no kernel set is named {}; this device has {}", wanted, fmt::join(usable, ", "));
+    fail_usage("{}: no kernel set is named {}; this device has {}", key, wanted, fmt::join(usable, ", "));
   }
-  fail("kernelPath: this device cannot run {}; it has {}", wanted, fmt::join(usable, ", "));
+  fail("{}: this device cannot run {}; it has {}", key, wanted, fmt::join(usable, ", "));
 }
 
 }  // namespace
@@ -44,6 +46,15 @@ std::string choose_device(const Settings& settings) {
   const std::string obstacle = why_no_gpu();
   if (obstacle.empty()) return "cuda";
   if (is_gpu(settings.device)) fail("cannot use a GPU: {}; use --device cpu", obstacle);
+  return "cpu";
+}
+
+std::string choose_device(const Settings& settings, const Program& program, const Warn& warn) {
+  std::string device = choose_device(settings);
+  const std::string obstacle = is_gpu(device) ? why_not_on_gpu(program) : "";
+  if (obstacle.empty()) return device;
+  if (is_gpu(settings.device)) fail("{}; use --device cpu", obstacle);
+  warn(obstacle + "; using the CPU");
   return "cpu";
 }
 
@@ -73,11 +84,14 @@ std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions 
 
 std::unique_ptr<Executor> make_executor(Program program, ExecutorOptions options, const Settings& settings,
                                         const Warn& warn) {
-  if (choose_device(settings) == "reference") {
-    options.kernel_set = choose_kernel_set({"reference"}, settings, warn);
-    return make_reference_executor(std::move(program), options);
+  const bool reference = choose_device(settings) == "reference";
+  const std::vector<std::string> usable =
+      reference ? std::vector<std::string>{"reference"} : usable_cpu_kernel_sets();
+  options.kernel_set = choose_kernel_set(usable, settings, warn);
+  for (Operation& operation : program.operations) {
+    operation.kernel_set = choose_kernel_set(usable, settings, warn, &operation);
   }
-  options.kernel_set = choose_kernel_set(usable_cpu_kernel_sets(), settings, warn);
+  if (reference) return make_reference_executor(std::move(program), options);
   return make_cpu_executor(std::move(program), options);
 }
 

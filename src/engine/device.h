@@ -14,6 +14,10 @@ namespace isotone {
 // The device that the settings name, or else the fastest present. Throws if it is absent.
 std::string choose_device(const Settings& settings);
 
+// The same, but the CPU, with a warning, if the fastest is a GPU that cannot compute the program.
+// Throws if the settings name that GPU.
+std::string choose_device(const Settings& settings, const Program& program, const Warn& warn);
+
 bool is_gpu(const std::string& device);
 
 GpuOptions gpu_options_of(const Settings& settings);

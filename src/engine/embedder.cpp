@@ -79,8 +79,8 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   const Config config = read_config(options);
   if (is_gpu(config.values().device)) fail("embedding and reranking do not run on a GPU; use --device cpu");
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
-  LoadedModel loaded = load_model(
-      *checkpoint, {.quantize = config.values().quantize, .context = config.values().context, .head = false});
+  LoadedModel loaded =
+      load_configured(*checkpoint, config.values(), {.context = config.values().context, .head = false});
   for (const std::string& note : loaded.notes) warnings_of(options)(note);
   state_ =
       std::make_shared<State>(name, *checkpoint, std::move(loaded), config.values(), warnings_of(options));

@@ -4,10 +4,14 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "engine/cache_state.h"
 #include "engine/profile.h"
 
 namespace isotone {
 namespace {
+
+// A chat template may rewrite its last few tokens, such as an opening tag, when the turn is past.
+constexpr int kSnapshotMargin = 8;
 
 template <class Body>
 std::exception_ptr attempt(const Body& body) {
@@ -48,6 +52,7 @@ Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest r
   const auto job = std::make_shared<Job>();
   job->sequence.tokens.assign(prompt.begin(), prompt.end());
   job->sequence.first_output = job->sequence.length() - 1;
+  job->sequence.snapshot_at = job->sequence.length() - kSnapshotMargin;
   request.max_tokens = std::min(request.max_tokens, runtime_.info.context - job->sequence.length());
   job->request = std::move(request);
   return run(job, on_step);
@@ -60,6 +65,7 @@ std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first) {
   const auto job = std::make_shared<Job>();
   job->sequence.tokens.assign(ids.begin(), ids.end());
   job->sequence.first_output = static_cast<int>(first);
+  job->sequence.snapshot_at = static_cast<int>(first);
   job->logits.resize((ids.size() - first) * runtime_.info.vocabulary);
   run(job, [](std::span<NewToken>) { return true; });
   return std::move(job->logits);
@@ -101,11 +107,17 @@ Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_st
   });
   if (!lock.owns_lock()) lock.lock();
   job->done = true;
+  // The experts are counted when the job retires, which is only between steps.
+  if (stepping_ && !runtime_.routed.empty())
+    stepped_.wait(lock, [&, seen = steps_] { return steps_ != seen; });
   if (!stepping_) retire_jobs();
   // What went wrong beyond the point where the caller stopped is not the caller's concern.
   if (!error && wanted) error = job->error;
   if (error) std::rethrow_exception(error);
-  Outcome outcome{.cached_tokens = std::max(job->sequence.reused, 0), .profile = std::move(job->profile)};
+  Outcome outcome{.cached_tokens = std::max(job->sequence.reused, 0),
+                  .experts = std::move(job->experts),
+                  .profile = std::move(job->profile)};
+  if (job->request.profile) outcome.profile.experts = outcome.experts;
   if (job->request.profile) outcome.profile.kernels = list_kernels(*runtime_.executor);
   if (run_ahead_) outcome.gpu = job->gpu;
   return outcome;
@@ -146,12 +158,15 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
   const bool profile =
       std::any_of(jobs_.begin(), jobs_.end(), [](auto& job) { return job->request.profile; });
   errors_.assign(plan.parts.size(), nullptr);
+  for (const Plan::Part& part : plan.parts) job_of(part.sequence)->tally.start(*runtime_.executor);
 
   const GpuStatistics before = run_ahead_ ? runtime_.gpu->statistics() : GpuStatistics();
   const Stopwatch duration;
-  unlocked(lock, [&] { execute(plan, result, profile); });
+  bool ran = false;
+  unlocked(lock, [&] { ran = execute(plan, result, profile); });
 
-  for (size_t index = 0; index < plan.parts.size(); ++index) {
+  if (!ran) scheduler_.abandon();
+  for (size_t index = 0; ran && index < plan.parts.size(); ++index) {
     const Plan::Part& part = plan.parts[index];
     Job& job = *job_of(part.sequence);
     if (run_ahead_) {
@@ -173,7 +188,9 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
 
 void Engine::retire_jobs() {
   for (const auto& job : jobs_) {
-    if (job->done) scheduler_.remove(job->sequence);
+    if (!job->done) continue;
+    job->experts = job->tally.stop(*runtime_.executor, runtime_.routed);
+    scheduler_.remove(job->sequence);
   }
   std::erase_if(jobs_, [](const auto& job) { return job->done; });
 }
@@ -182,21 +199,21 @@ const std::shared_ptr<Job>& Engine::job_of(const Sequence* sequence) const {
   return *std::find_if(jobs_.begin(), jobs_.end(), [&](auto& job) { return &job->sequence == sequence; });
 }
 
-void Engine::execute(const Plan& plan, std::span<float> result, bool profile) {
+bool Engine::execute(const Plan& plan, std::span<float> result, bool profile) {
   Executor& executor = *runtime_.executor;
   timings_.clear();
-  std::exception_ptr error = attempt([&] {
-    for (const BlockCopy& copy : plan.copies) executor.copy_block(copy.from, copy.to);
-  });
+  std::exception_ptr error = attempt([&] { make_copies(executor, plan); });
   const bool copied = !error;
   if (copied) error = attempt([&] { executor.run(plan.step(), result, profile ? &timings_ : nullptr); });
-  if (!error) return;
+  if (!error) return true;
   // One sequence's fault must not end its neighbours.
   const bool retry = copied && plan.parts.size() > 1;
+  if (retry && runtime_.schedule.state.slots > 0) return false;
   for (size_t index = 0; index < plan.parts.size(); ++index) {
     errors_[index] =
         retry ? attempt([&] { run_alone(executor, plan, index, result, runtime_.info.vocabulary); }) : error;
   }
+  return true;
 }
 
 void Engine::deliver(Job& job, std::span<float> rows) {

@@ -24,6 +24,7 @@ class Engine {
 
   struct Outcome {
     int cached_tokens = 0;
+    std::vector<ExpertLoad> experts;
     Profile profile;
     std::optional<GpuStats> gpu;
   };
@@ -45,7 +46,8 @@ class Engine {
   void unlocked(Lock& lock, const std::function<void()>& work);
   void retire_jobs();
   const std::shared_ptr<Job>& job_of(const Sequence* sequence) const;
-  void execute(const Plan& plan, std::span<float> result, bool profile);
+  // False if the step must be abandoned, because it failed and changed the state of several sequences.
+  bool execute(const Plan& plan, std::span<float> result, bool profile);
   void deliver(Job& job, std::span<float> rows);
 
   Runtime runtime_;

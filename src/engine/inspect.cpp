@@ -16,7 +16,7 @@ std::vector<Setting> list_settings(Config config, const LoadedModel& model, cons
   const auto fill = [&](std::string_view key, const auto& value, std::string_view source) {
     config.set_default(key, fmt::format("{}", value), source);
   };
-  fill("engine.device", choose_device(config.values()), "machine");
+  fill("engine.device", choose_device(config.values(), model.program, [](std::string_view) {}), "machine");
   fill("engine.threads", choose_threads(config.values()), "machine");
   fill("kvcache.maxSeqLen", std::min(model.context_length, kMaxContext), "model");
   fill("tokenizer.addBosToken", text.add_bos, "model");
@@ -75,7 +75,7 @@ Description inspect(const std::string& name, const LoadOptions& load) {
   // The tensors' headers are in the files that hold the weights.
   const std::shared_ptr<const Checkpoint> checkpoint =
       open_checkpoint(name, {.on_download = load.on_download});
-  LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
+  LoadedModel model = load_configured(*checkpoint, settings);
   const LoadedText text = load_text(*checkpoint, {.add_space_prefix = settings.add_space_prefix});
   add_model_defaults(config, text, warn);
   if (text.tokenizer_failed) warn(text.why_no_tokenizer);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/expert_load.h"
 #include "engine/stopwatch.h"
 #include "isotone/generation.h"
 #include "sampling/sampler.h"
@@ -39,6 +40,8 @@ struct Job {
   size_t logits_filled = 0;
   Profile profile;
   GpuStats gpu;
+  ExpertTally tally;
+  std::vector<ExpertLoad> experts;  // once it has retired
   Stopwatch age;
   std::exception_ptr error;
   bool done = false;

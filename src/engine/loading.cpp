@@ -9,7 +9,10 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "config/execution_patch.h"
+#include "engine/cache_state.h"
 #include "engine/device.h"
+#include "engine/expert_load.h"
 #include "hub/hub.h"
 #include "system/resources.h"
 #include "system/streams.h"
@@ -53,6 +56,7 @@ Config read_config(const LoadOptions& options) {
   }
   for (const Setting& setting : options.settings) config.set(setting.key, setting.value, setting.source);
   check_quantize(config);
+  read_execution_patch(config.values());  // finds a mistake in its form before any download
   // Looking for a GPU takes time, which a command that runs no model should not spend.
   std::vector<std::string> idle = config.keys_without_effect(/*on_gpu=*/false);
   const bool asks_for_gpu = is_gpu(config.values().device);
@@ -87,6 +91,19 @@ std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const
                                           .before_weights = check_folder_settings}));
 }
 
+LoadedModel load_configured(const Checkpoint& checkpoint, const Settings& settings, ModelOptions options) {
+  options.quantize = settings.quantize;
+  LoadedModel model = load_model(checkpoint, options);
+  for (Operation& operation : model.program.operations) {
+    auto* experts = std::get_if<Experts>(&operation.action);
+    if (experts != nullptr && settings.normalise_expert_weights) {
+      experts->routing.normalise = *settings.normalise_expert_weights;
+    }
+  }
+  model.program = apply_patch(std::move(model.program), read_execution_patch(settings));
+  return model;
+}
+
 int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn) {
   const int context = settings.context.value_or(std::min(model.context_length, kMaxContext));
   if (context <= model.context_length) return context;
@@ -111,12 +128,15 @@ int choose_threads(const Settings& settings) {
 }
 
 Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn) {
-  const std::string device = choose_device(settings);
+  const std::string device = choose_device(settings, model.program, warn);
   Runtime runtime;
   SchedulerOptions& schedule = runtime.schedule;
   schedule.chunk = settings.chunk.value_or(is_gpu(device) ? kGpuChunk : schedule.chunk);
   schedule.max_outputs = std::max(schedule.max_outputs, capacity.sequences);
   lay_out_pages(schedule, capacity, settings);
+  // A GPU has no window pool, so there window layers use ordinary blocks.
+  if (!is_gpu(device)) schedule.state = choose_state_shape(model.program, schedule, capacity.sequences);
+  runtime.routed = list_routed(model.program);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;
   runtime.context_can_grow = !model.context_is_hard || capacity.context < model.context_length;
@@ -130,7 +150,9 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
       .max_rows = schedule.max_rows(),
       .cache_blocks = schedule.pages * schedule.blocks_per_page,
       .kv_type = runtime.kv_type,
-      .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32"};
+      .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32",
+      .window_blocks = schedule.state.window_blocks,
+      .state_slots = std::max(schedule.state.slots, 1)};
   if (is_gpu(device)) {
     GpuOptions gpu_options = gpu_options_of(settings);
     gpu_options.token_limit = runtime.token_limit;

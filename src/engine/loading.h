@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "backend/cuda/cuda.h"
 #include "config/config.h"
@@ -22,6 +23,10 @@ void add_model_defaults(Config& config, const LoadedText& text, const Warn& warn
 // A path if one exists, and otherwise a hub name, which is downloaded.
 std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const LoadOptions& options);
 
+// The model, with every setting that changes its program applied.
+LoadedModel load_configured(const Checkpoint& checkpoint, const Settings& settings,
+                            ModelOptions options = {});
+
 int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn);
 int choose_threads(const Settings& settings);
 
@@ -40,6 +45,7 @@ struct Runtime {
   GpuExecutor* gpu = nullptr;  // the executor, if it is one
   int steps_ahead = 1;         // the most that a GPU queues at once
   SchedulerOptions schedule;
+  std::vector<std::string> routed;  // the ids of the operations that choose experts
   DType kv_type = DType::f16;
   int token_limit = 0;  // ids stay below this
   bool context_can_grow = true;

@@ -33,7 +33,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
     return load_text(*checkpoint, {.add_space_prefix = settings.add_space_prefix});
   });
   if (options.weights) {
-    LoadedModel model = load_model(*checkpoint, {.quantize = settings.quantize});
+    LoadedModel model = load_configured(*checkpoint, settings);
     require_generation(model, name);
     for (const std::string& note : model.notes) warn(note);
     const Capacity capacity{.context = choose_context(model, settings, warn),
@@ -93,6 +93,7 @@ Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const G
   Reply reply = builder.finish(cancelled ? FinishReason::cancelled : FinishReason::length);
   stats.cached_tokens = outcome.cached_tokens;
   stats.gpu = outcome.gpu;
+  stats.experts = std::move(outcome.experts);
   stats.generated_tokens = static_cast<int>(reply.ids.size());
   stats.memory_bytes = peak_resident_bytes();
   stats.total_ms = call.ms();

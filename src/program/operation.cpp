@@ -1,6 +1,8 @@
 #include "program/operation.h"
 
 #include <array>
+#include <type_traits>
+#include <utility>
 
 #include "base/overloaded.h"
 
@@ -12,6 +14,33 @@ using Ids = std::vector<int32_t>;
 Ids present(Ids ids) {
   std::erase(ids, kNone);
   return ids;
+}
+
+// Calls `use` once, with every field that names a value to read.
+template <class AnyAction, class Use>
+void visit_inputs(AnyAction& action, const Use& use) {
+  std::visit(
+      [&]<class Op>(Op& op) {
+        using Kind = std::remove_const_t<Op>;
+        if constexpr (std::is_same_v<Kind, Matmul>) {
+          use(op.input, op.residual);
+        } else if constexpr (std::is_same_v<Kind, Activate>) {
+          use(op.input, op.factor);
+        } else if constexpr (std::is_same_v<Kind, Add>) {
+          use(op.left, op.right);
+        } else if constexpr (std::is_same_v<Kind, StoreKv>) {
+          use(op.keys, op.values);
+        } else if constexpr (std::is_same_v<Kind, Attention>) {
+          use(op.queries);
+        } else if constexpr (std::is_same_v<Kind, DeltaNet>) {
+          use(op.input, op.decay_input, op.write_input);
+        } else if constexpr (std::is_same_v<Kind, Experts>) {
+          use(op.input, op.router_logits);
+        } else if constexpr (!std::is_same_v<Kind, Embed>) {
+          use(op.input);
+        }
+      },
+      action);
 }
 
 Ids expert_weights(const Experts& op) {
@@ -32,30 +61,13 @@ std::string_view kind_name(const Action& action) {
 }
 
 std::vector<ValueId> inputs_of(const Action& action) {
-  return present(std::visit(Overloaded{
-                                [](const Embed&) { return Ids{}; },
-                                [](const Matmul& op) {
-                                  return Ids{op.input, op.residual};
-                                },
-                                [](const Activate& op) {
-                                  return Ids{op.input, op.factor};
-                                },
-                                [](const Add& op) {
-                                  return Ids{op.left, op.right};
-                                },
-                                [](const StoreKv& op) {
-                                  return Ids{op.keys, op.values};
-                                },
-                                [](const Attention& op) { return Ids{op.queries}; },
-                                [](const DeltaNet& op) {
-                                  return Ids{op.input, op.decay_input, op.write_input};
-                                },
-                                [](const Experts& op) {
-                                  return Ids{op.input, op.router_logits};
-                                },
-                                [](const auto& op) { return Ids{op.input}; },
-                            },
-                            action));
+  Ids ids;
+  visit_inputs(action, [&](const auto&... inputs) { ids = {inputs...}; });
+  return present(std::move(ids));
+}
+
+void replace_input(Action& action, ValueId from, ValueId to) {
+  visit_inputs(action, [&](auto&... inputs) { ((inputs = inputs == from ? to : inputs), ...); });
 }
 
 std::vector<WeightId> weights_of(const Action& action) {

@@ -220,6 +220,7 @@ struct Operation {
 
 std::string_view kind_name(const Action& action);
 std::vector<ValueId> inputs_of(const Action& action);
+void replace_input(Action& action, ValueId from, ValueId to);
 std::vector<WeightId> weights_of(const Action& action);
 // kNone for an operation that writes only to the cache.
 ValueId output_of(const Action& action);

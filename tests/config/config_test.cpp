@@ -43,7 +43,7 @@ TEST(Config, LoadsDopplersDefaults) {
   EXPECT_EQ(config.values().chat_template, false);
   EXPECT_EQ(config.values().add_space_prefix, std::nullopt);
   const Texts idle = config.keys_without_effect(false);
-  for (const char* key : {"diffusion", "energy", "moe", "kvcache.pageSize", "batching.batchSize"}) {
+  for (const char* key : {"diffusion", "energy", "moe.cache", "kvcache.pageSize", "batching.batchSize"}) {
     EXPECT_TRUE(contains(idle, key)) << key;
   }
   EXPECT_FALSE(contains(idle, "sampling.topK"));
@@ -119,8 +119,7 @@ TEST(Config, ABadValueNamesTheFileTheKeyAndTheRange) {
 TEST(Config, RefusesWhatItCannotDoWhereThatWouldChangeTheResult) {
   for (const char* json :
        {R"({"modelOverrides": {"rope": {"ropeTheta": 1}}})", R"({"pipeline": {"steps": [{"op": "noop"}]}})",
-        R"({"modelOverrides": {"attention": {"slidingWindow": null}}})",
-        R"({"executionPatch": {"remove": ["a"]}})", R"({"kvcache": {"kvDtype": "q8"}})",
+        R"({"modelOverrides": {"attention": {"slidingWindow": null}}})", R"({"kvcache": {"kvDtype": "q8"}})",
         R"({"kvcache": {"layout": "bdpa"}})", R"({"kvcache": {"tiering": {"mode": "int8"}}})"}) {
     EXPECT_NE(refusal(json).find("is not supported"), std::string::npos) << json;
   }

@@ -1,0 +1,273 @@
+// Window layers, recurrent state and experts in whole models, and the settings that edit a program.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "engine/engine.h"
+#include "engine/gpu_support.h"
+#include "isotone/tools.h"
+
+namespace isotone {
+namespace {
+
+using Ids = std::vector<int32_t>;
+using Floats = std::vector<float>;
+
+Ids random_ids(size_t count, uint32_t seed) {
+  std::mt19937 random(seed);
+  Ids ids(count);
+  for (int32_t& id : ids) id = static_cast<int32_t>(8 + random() % 56);
+  return ids;
+}
+
+Ids joined(Ids first, const Ids& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+bool same_bits(std::span<const float> left, std::span<const float> right) {
+  return left.size() == right.size() && std::memcmp(left.data(), right.data(), left.size_bytes()) == 0;
+}
+
+// The ids and log probabilities of a seeded reply.
+using Text = std::vector<std::pair<int32_t, float>>;
+
+Text sample(Engine& engine, const Ids& prompt, int tokens, int* cached = nullptr) {
+  Text text;
+  const Engine::Outcome outcome =
+      engine.generate(prompt, {.max_tokens = tokens, .rule = {.temperature = 3, .seed = 5}, .logprobs = true},
+                      [&](std::span<NewToken> fresh) {
+                        for (const NewToken& token : fresh) text.emplace_back(token.id, token.logprob);
+                        return true;
+                      });
+  if (cached != nullptr) *cached = outcome.cached_tokens;
+  return text;
+}
+
+// Runs a step that holds token 7, so that state changes, and then fails.
+class FailsOnSeven : public Executor {
+ public:
+  explicit FailsOnSeven(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
+
+  void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
+    inner_->run(step, result, timings);
+    if (step.sequences.back().first_position == 0 && step.tokens.back() == 7) fail_cache_overflow(0);
+  }
+  void copy_block(int32_t from, int32_t to) override { inner_->copy_block(from, to); }
+  void copy_window_block(int32_t from, int32_t to) override { inner_->copy_window_block(from, to); }
+  void copy_state(int32_t from, int32_t to) override { inner_->copy_state(from, to); }
+  std::string kernel_set() const override { return inner_->kernel_set(); }
+  std::vector<KernelInfo> kernels() const override { return inner_->kernels(); }
+
+ private:
+  std::unique_ptr<Executor> inner_;
+};
+
+class StatefulModel : public testing::TestWithParam<const char*> {
+ protected:
+  static std::string path() { return std::string("fixtures/") + GetParam(); }
+
+  Runtime runtime(const Settings& settings, int context = 512) const {
+    return make_runtime(model_, {.context = context}, settings, [](std::string_view) {});
+  }
+
+  // With every position of every layer kept, and nothing cached.
+  Engine plain() const {
+    LoadedModel model = model_;
+    for (CacheLayer& layer : model.program.cache_layers) layer.window = 0;
+    return Engine(
+        make_runtime(model, {.context = 512}, {.device = "cpu", .threads = 1}, [](std::string_view) {}));
+  }
+
+  LoadedModel model_ = load_model(*open_model(path()), {});
+};
+
+TEST_P(StatefulModel, GivesTheSameLogitsInAnyChunksOrSlices) {
+  const Ids ids = random_ids(140, 1);
+  const Floats expected = plain().logits(ids, 0);
+  const size_t width = expected.size() / ids.size();
+  Engine engine(runtime({.device = "cpu", .threads = 2, .chunk = 13}));
+  for (const auto& [first, end] : {std::pair(0, 70), {70, 128}, {128, 140}, {130, 135}, {20, 22}}) {
+    EXPECT_TRUE(same_bits(engine.logits(std::span(ids).first(end), first),
+                          std::span(expected).subspan(first * width, (end - first) * width)))
+        << first;
+  }
+}
+
+TEST_P(StatefulModel, TheNextTurnReusesTheLastEvenIfItsReplyIsRewritten) {
+  const Ids prompt = random_ids(110, 2);
+  Engine fresh = plain();
+  const Text reply = sample(fresh, prompt, 45);
+  Ids continued = prompt;
+  for (const auto& token : reply) continued.push_back(token.first);
+  const Ids rewritten = joined({prompt.begin(), prompt.end() - 3}, {1, 2, 3, 4, 5, 6});
+  for (const auto& [next, least] : {std::pair(continued, 154), std::pair(rewritten, 102)}) {
+    Engine engine(runtime(
+        {.device = "cpu", .threads = 1, .chunk = 50, .kv_layout = least == 102 ? "contiguous" : "paged"}));
+    EXPECT_EQ(sample(engine, prompt, 45), reply);
+    int cached = 0;
+    Engine alone = plain();
+    EXPECT_EQ(sample(engine, next, 3, &cached), sample(alone, next, 3));
+    EXPECT_GE(cached, least);
+  }
+}
+
+TEST_P(StatefulModel, CallersThatCompeteForPagesAndSlotsGetTheirOwnText) {
+  Runtime scarce = runtime({.device = "cpu", .threads = 1, .chunk = 16}, 4 * kBlockPositions);
+  scarce.schedule.state.slots = std::min(scarce.schedule.state.slots, 3);
+  Engine shared(std::move(scarce));
+  const auto prompt_of = [](int caller) { return random_ids(55 + caller, caller / 2); };
+  std::vector<Text> texts(4);
+  std::vector<std::thread> callers;
+  callers.reserve(texts.size());
+  for (int caller = 0; caller < 4; ++caller) {
+    callers.emplace_back([&, caller] { texts[caller] = sample(shared, prompt_of(caller), 12); });
+  }
+  for (std::thread& caller : callers) caller.join();
+  for (int caller = 0; caller < 4; ++caller) {
+    Engine alone = plain();
+    EXPECT_EQ(texts[caller], sample(alone, prompt_of(caller), 12));
+  }
+}
+
+TEST_P(StatefulModel, ANeighboursFailedStepChangesNothing) {
+  Runtime fragile = runtime({.device = "cpu", .threads = 1});
+  fragile.executor = std::make_unique<FailsOnSeven>(std::move(fragile.executor));
+  fragile.routed.clear();
+  Engine engine(std::move(fragile));
+  const Ids prompt = random_ids(20, 3);
+  Text text;
+  engine.generate(prompt, {.max_tokens = 6, .rule = {.temperature = 3, .seed = 5}, .logprobs = true},
+                  [&](std::span<NewToken> fresh) {
+                    for (const NewToken& token : fresh) text.emplace_back(token.id, token.logprob);
+                    if (text.size() == 2 && !fresh.empty()) {
+                      EXPECT_THROW(engine.logits(Ids{3, 7}, 0), Error);
+                    }
+                    return true;
+                  });
+  Engine alone = plain();
+  EXPECT_EQ(text, sample(alone, prompt, 6));
+}
+
+TEST_P(StatefulModel, EveryRunOfABenchmarkStartsAtItsDepth) {
+  const Benchmark result =
+      bench(path(),
+            {.settings = {{"engine.threads", "1"}, {"engine.device", "cpu"}, {"generation.profile", "true"}}},
+            {.prompt_tokens = 0, .new_tokens = 2, .depth = 70, .sequences = 2, .repeats = 1});
+  // Catching up with the depth would take further steps.
+  EXPECT_EQ(std::count_if(result.profile.runs.begin(), result.profile.runs.end(),
+                          [](const Profile::Run& run) { return run.kernel == 0; }),
+            2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, StatefulModel,
+                         testing::Values("mistral", "gpt-oss", "qwen35-moe", "lfm2"));
+
+Model load(const char* path, std::vector<Setting> settings = {}) {
+  settings.insert(settings.begin(), {{"engine.threads", "1"}, {"engine.device", "cpu"}});
+  return Model(path, {.settings = settings});
+}
+
+TEST(Experts, StatisticsCountEachRequestsOwnChoices) {
+  const Program program = load_model(*open_model("fixtures/mixtral"), {}).program;
+  const auto first = std::find_if(
+      program.operations.begin(), program.operations.end(),
+      [](const Operation& operation) { return std::holds_alternative<Experts>(operation.action); });
+  const auto& experts = std::get<Experts>(first->action);
+  const Model model = load("fixtures/mixtral");
+  for (const int length : {9, 5}) {
+    const Stats stats =
+        model.complete(random_ids(length, length), {.max_tokens = 3, .seed = 1, .ignore_eos = true}).stats;
+    const ExpertLoad& counted = stats.experts.at(0);
+    EXPECT_EQ(counted.operation, first->id);
+    EXPECT_EQ(counted.tokens.size(), experts.experts.size());
+    EXPECT_EQ(std::accumulate(counted.tokens.begin(), counted.tokens.end(), int64_t{0}),
+              (length - stats.cached_tokens + 2) * experts.routing.active);
+  }
+}
+
+TEST(Experts, NormalisingTheirWeightsIsASetting) {
+  const Ids ids = random_ids(5, 4);
+  const auto with = [&](const char* value) {
+    return load("fixtures/mixtral", {{"moe.routing.normalizeWeights", value}}).logits(ids);
+  };
+  EXPECT_TRUE(same_bits(with("true"), with("null")));
+  EXPECT_FALSE(same_bits(with("false"), with("null")));
+}
+
+TEST(ExecutionPatch, ChangesTheLogitsAndTheListedProgram) {
+  const Ids ids = random_ids(5, 4);
+  Floats doubled = load("fixtures/llama").logits(ids);
+  for (float& logit : doubled) logit *= 2;
+  const Setting twice{"executionPatch.add",
+                      R"({"step": {"id": "twice", "op": "scale", "factor": 2}, "insertAfter": "head"})"};
+  EXPECT_TRUE(same_bits(load("fixtures/llama", {twice}).logits(ids), doubled));
+  EXPECT_EQ(inspect("fixtures/llama", {.settings = {twice}}).kernels.back().operation, "twice");
+}
+
+TEST(ExecutionPatch, SettingEveryProductEqualsTheGlobalSettings) {
+  std::string entries;
+  for (const Operation& operation : load_model(*open_model("fixtures/llama"), {}).program.operations) {
+    if (!std::holds_alternative<Matmul>(operation.action)) continue;
+    entries += (entries.empty() ? "" : ",") + (R"({"precision": "f32", "id": ")" + operation.id) + "\"}";
+  }
+  const Ids ids = random_ids(5, 4);
+  const Setting quantize{"engine.quantize", "q8_0"};
+  const Floats patched =
+      load("fixtures/llama", {quantize, {"executionPatch.set", "[" + entries + "]"}}).logits(ids);
+  EXPECT_TRUE(
+      same_bits(patched, load("fixtures/llama", {quantize, {"compute.activationDtype", "f32"}}).logits(ids)));
+  EXPECT_FALSE(same_bits(patched, load("fixtures/llama", {quantize}).logits(ids)));
+}
+
+TEST(ExecutionPatch, AKernelSetMustExist) {
+  const auto with_kernel = [](const std::string& name) {
+    return LoadOptions{.settings = {{"executionPatch.set", R"({"id": "head", "kernel": ")" + name + "\"}"}}};
+  };
+  EXPECT_TRUE(inspect("fixtures/llama", with_kernel("portable")).kernels.back().name.starts_with("portable"));
+  EXPECT_THROW(inspect("fixtures/llama", with_kernel("fastest")), Error);
+}
+
+TEST(GpuSupport, NamesTheFirstThingThatTheGpuLacks) {
+  const Program llama = load_model(*open_model("fixtures/llama"), {}).program;
+  EXPECT_EQ(why_not_on_gpu(llama), "");
+  EXPECT_EQ(why_not_on_gpu(load_model(*open_model("fixtures/mistral"), {}).program), "");
+
+  Program base{.weights = {{}, {.matrix = Matrix(DType::mxfp4, 1, 32, std::vector<std::byte>(17))}},
+               .values = {{.width = 1}, {.width = 8}},
+               .cache_layers = {{.head_dim = 256}, {.head_dim = 256}, {.head_dim = 512}},
+               .operations = {{.id = "first", .action = Attention{}}}};
+  const std::vector<std::pair<Operation, std::string>> cases{
+      {{.action = Scale{}}, "scale"},
+      {{.action = Cast{}}, "cast"},
+      {{.action = Slice{}}, "slice"},
+      {{.action = Convolve{}}, "convolve"},
+      {{.action = DeltaNet{}}, "delta_net"},
+      {{.action = Experts{}}, "experts"},
+      {{.action = Activate{.activation = Activation::sigmoid, .input = 1, .output = 1}}, "activation"},
+      {{.action = Activate{.input = 0, .factor = 1, .output = 1}}, "narrower"},
+      {{.action = Embed{.index = Embed::Index::segment}}, "segment"},
+      {{.action = Attention{.cache_layer = 1, .causal = false}}, "not causal"},
+      {{.action = Attention{.cache_layer = 1, .soft_cap = 50}}, "soft cap"},
+      {{.action = Attention{.cache_layer = 1, .sinks = 0}}, "sinks"},
+      {{.action = Attention{.cache_layer = 0}}, "shared"},
+      {{.action = Attention{.cache_layer = 2}}, "heads of 512"},
+      {{.action = Matmul{.weight = 1}}, "mxfp4"},
+      {{.action = Matmul{}, .f32_activations = false}, "precision"},
+      {{.action = Matmul{}, .kernel_set = "avx2"}, "kernel"}};
+  EXPECT_EQ(why_not_on_gpu(base), "");
+  for (const auto& [operation, named] : cases) {
+    Program program = base;
+    program.operations.insert(program.operations.end(), {operation, {.id = "last", .action = Scale{}}});
+    program.operations[1].id = "second";
+    const std::string why = why_not_on_gpu(program);
+    EXPECT_TRUE(why.starts_with("second needs") && why.find(named) != std::string::npos) << why;
+  }
+}
+
+}  // namespace
+}  // namespace isotone
