@@ -98,7 +98,7 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
   // Both rings reach about equally far ahead.
   const int tile_chunks = product.parts[0].weights.tile_chunks;
   arguments.weight_slots = std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes / strips), 2, kMaxSlots);
-  arguments.weight_slots += tune("MM_WSLOTS", 0);  // TUNE
+  arguments.weight_slots = std::min(arguments.weight_slots, (room - 2 * input_bytes) / arguments.weight_slot_bytes);
   arguments.stagger = size == 2 ? tune("MM_STAG", 0) : 0; if (size == 2) arguments.weight_slots += tune("MM_W2", 0);  // TUNE
   const int weight_bytes = arguments.weight_slots * arguments.weight_slot_bytes;
   arguments.input_slots = std::min((room - weight_bytes) / input_bytes, kMaxSlots);
