@@ -31,6 +31,12 @@ const SettingSpec* find_spec(std::string_view key) {
   return nullptr;
 }
 
+// The setting that holds an object, and that `key` names or lies within.
+const SettingSpec* find_object_spec(std::string_view key) {
+  const SettingSpec* spec = find_spec(key.substr(0, key.find('.')));
+  return spec != nullptr && std::holds_alternative<JsonObject Settings::*>(spec->member) ? spec : nullptr;
+}
+
 bool is_section(std::string_view key) {
   const auto specs = setting_specs();
   return key.empty() ||
@@ -47,12 +53,6 @@ std::string_view unwrapped(std::string_view key) {
 bool is_listed(std::string_view words, const std::string& word) {
   return word.find(' ') == std::string::npos &&
          fmt::format(" {} ", words).find(" " + word + " ") != std::string::npos && !word.empty();
-}
-
-// A null inside a section clears a field, so it is not blank.
-bool is_blank(const Json& value) {
-  const auto asks_nothing = [](const Json& item) { return !item.is_null() && is_blank(item); };
-  return value.empty() || (value.is_object() && std::all_of(value.begin(), value.end(), asks_nothing));
 }
 
 std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
@@ -82,6 +82,11 @@ bool read(const SettingSpec& spec, const Json& value, std::string& result) {
 bool read(const SettingSpec& /*spec*/, const Json& value, JsonList& result) {
   result.text = (value.is_array() ? "" : "[") + dump(value) + (value.is_array() ? "" : "]");
   return value.is_array() || value.is_object() || value.is_string();
+}
+
+bool read(const SettingSpec& /*spec*/, const Json& value, JsonObject& result) {
+  result.text = dump(value);
+  return value.is_object();
 }
 
 template <class T>
@@ -119,6 +124,29 @@ Json as_json(const std::optional<T>& value) {
 Json as_json(const std::string& value) { return value.empty() ? Json() : Json(value); }
 
 Json as_json(const JsonList& value) { return parse_json(value.text, ""); }
+
+Json as_json(const JsonObject& value) { return parse_json(value.text, ""); }
+
+// The setting's object, with `value` put at `key`. Objects are merged, and the rest replaced.
+Json merged(const Settings& settings, const SettingSpec& spec, std::string_view key, Json value) {
+  key.remove_prefix(spec.key.size());
+  if (key.empty() && !value.is_object()) return value;
+  if (const size_t dot = key.find('.', 1); dot != std::string_view::npos) {
+    value = Json::object({{std::string(key.substr(dot + 1)), std::move(value)}});
+    key = key.substr(0, dot);
+  }
+  if (!key.empty()) value = Json::object({{std::string(key.substr(1)), std::move(value)}});
+  Json whole = as_json(settings.*std::get<JsonObject Settings::*>(spec.member));
+  for (const auto& item : value.items()) {
+    Json& member = whole[item.key()];
+    if (member.is_object() && item.value().is_object()) {
+      member.update(item.value());
+    } else {
+      member = item.value();
+    }
+  }
+  return whole;
+}
 
 void assign(Settings& settings, const SettingSpec& spec, const Json& value, std::string_view source) {
   const bool allowed = std::visit(
@@ -184,10 +212,9 @@ void Config::apply(const std::string& key, const Json& value, std::string_view s
   if (inert != nullptr || inline_kernel_path) {
     const std::string name(inline_kernel_path ? "an inline kernelPath" : *inert);
     if (std::find(inert_.begin(), inert_.end(), name) == inert_.end()) inert_.push_back(name);
-  } else if (const std::string_view* refused = find_section(refused_keys(), key)) {
-    if (is_blank(value) && (key == *refused || !value.is_null())) return;
-    fail_usage("{}: {} is not supported, and ignoring it would change the result; remove it", source,
-               *refused);
+  } else if (const SettingSpec* whole = find_object_spec(key)) {
+    assign(values_, *whole, merged(values_, *whole, key, value), source);
+    sources_[std::string(whole->key)] = source;
   } else if (const SettingSpec* spec = find_spec(key)) {
     assign(values_, *spec, value, source);
     sources_[key] = source;

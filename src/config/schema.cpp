@@ -76,6 +76,10 @@ constexpr SettingSpec kSpecs[] = {
 
     {.key = "moe.routing.normalizeWeights", .member = &S::normalise_expert_weights,
      .meaning = "In a model with experts, scales each token's routing weights to sum to 1; by default as the model says"},
+    {.key = "modelOverrides", .member = &S::model_overrides,
+     .meaning = "Replaces fields of the model's description; see [overrides](overrides.md)"},
+    {.key = "pipeline", .member = &S::pipeline,
+     .meaning = "Replaces the steps of its layers; see [layer plans](overrides.md#pipeline)"},
     {.key = "executionPatch.set", .member = &S::patch_set,
      .meaning = "Operations whose precision or kernel changes; see [patches](patches.md)"},
     {.key = "executionPatch.remove", .member = &S::patch_remove, .meaning = "Operations to remove"},
@@ -124,12 +128,9 @@ constexpr std::string_view kInertKeys[] = {
 };
 // clang-format on
 
-constexpr std::string_view kRefusedKeys[] = {"modelOverrides", "pipeline"};
-
 }  // namespace
 
 std::span<const SettingSpec> setting_specs() { return kSpecs; }
 std::span<const std::string_view> inert_keys() { return kInertKeys; }
-std::span<const std::string_view> refused_keys() { return kRefusedKeys; }
 
 }  // namespace isotone

@@ -16,7 +16,7 @@ using MemberOfSettings = std::variant<Types Settings::*...>;
 struct SettingSpec {
   std::string_view key;
   MemberOfSettings<bool, std::optional<bool>, int, std::optional<int>, std::optional<uint32_t>, double,
-                   std::string, std::vector<std::string>, std::vector<int32_t>, JsonList>
+                   std::string, std::vector<std::string>, std::vector<int32_t>, JsonList, JsonObject>
       member;
   std::string_view meaning;
   double least = 0;  // of a number, or of each number in a list
@@ -31,8 +31,5 @@ std::span<const SettingSpec> setting_specs();
 
 // Known keys that have no effect, whatever lies under them.
 std::span<const std::string_view> inert_keys();
-
-// Known keys that would change the result, and are refused unless empty.
-std::span<const std::string_view> refused_keys();
 
 }  // namespace isotone

@@ -15,6 +15,11 @@ struct JsonList {
   std::string text = "[]";
 };
 
+// Likewise. Its members are set one by one, and a null among them is kept.
+struct JsonObject {
+  std::string text = "{}";
+};
+
 struct Settings {
   std::string device;  // empty for the fastest present
   std::optional<int> threads;
@@ -52,6 +57,8 @@ struct Settings {
   std::string on_incompatible = "error";
 
   std::optional<bool> normalise_expert_weights;
+  JsonObject model_overrides;
+  JsonObject pipeline;
   JsonList patch_set;
   JsonList patch_remove;
   JsonList patch_add;

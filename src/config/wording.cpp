@@ -42,6 +42,7 @@ std::string allowed_values(const SettingSpec& spec) {
         if (std::is_same_v<T, std::string>) return spec.choices.empty() ? "a name" : choices_of(spec);
         if (std::is_same_v<T, std::vector<std::string>>) return "a list of non-empty texts";
         if (std::is_same_v<T, std::vector<int32_t>>) return "a list of token ids";
+        if (std::is_same_v<T, JsonObject>) return "an object";
         if (std::is_same_v<T, JsonList>) return "a list";
         if (std::is_same_v<T, double>) return "a number " + range_of(spec);
         if (spec.multiple_of > 1) return fmt::format("a multiple of {} {}", spec.multiple_of, range_of(spec));
@@ -67,7 +68,6 @@ std::string nearest_key(std::string_view key) {
     consider(spec.key.substr(0, spec.key.rfind('.')));
   }
   for (const std::string_view known : inert_keys()) consider(known);
-  for (const std::string_view known : refused_keys()) consider(known);
   return std::string(nearest);
 }
 
@@ -78,8 +78,6 @@ std::string settings_reference() {
                         allowed_values(spec), spec.gpu_only ? "GPU only. " : "", spec.meaning);
   }
   text += fmt::format("\nThese keys are known and have no effect: {}.\n", key_list(inert_keys()));
-  text += fmt::format("\nThese would change the result, and are refused unless empty: {}.\n",
-                      key_list(refused_keys()));
   return text;
 }
 

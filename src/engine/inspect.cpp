@@ -76,7 +76,8 @@ Description inspect(const std::string& name, const LoadOptions& load) {
   const std::shared_ptr<const Checkpoint> checkpoint =
       open_checkpoint(name, {.on_download = load.on_download});
   LoadedModel model = load_configured(*checkpoint, settings);
-  const LoadedText text = load_text(*checkpoint, {.add_space_prefix = settings.add_space_prefix});
+  for (const std::string& note : model.notes) warn(note);
+  const LoadedText text = load_configured_text(*checkpoint, settings);
   add_model_defaults(config, text, warn);
   if (text.tokenizer_failed) warn(text.why_no_tokenizer);
 

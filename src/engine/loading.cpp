@@ -57,6 +57,7 @@ Config read_config(const LoadOptions& options) {
   for (const Setting& setting : options.settings) config.set(setting.key, setting.value, setting.source);
   check_quantize(config);
   read_execution_patch(config.values());  // finds a mistake in its form before any download
+  check_overrides(config.values().model_overrides.text);
   // Looking for a GPU takes time, which a command that runs no model should not spend.
   std::vector<std::string> idle = config.keys_without_effect(/*on_gpu=*/false);
   const bool asks_for_gpu = is_gpu(config.values().device);
@@ -93,6 +94,9 @@ std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const
 
 LoadedModel load_configured(const Checkpoint& checkpoint, const Settings& settings, ModelOptions options) {
   options.quantize = settings.quantize;
+  options.context = settings.context;
+  options.overrides = settings.model_overrides.text;
+  options.pipeline = settings.pipeline.text;
   LoadedModel model = load_model(checkpoint, options);
   for (Operation& operation : model.program.operations) {
     auto* experts = std::get_if<Experts>(&operation.action);
@@ -102,6 +106,12 @@ LoadedModel load_configured(const Checkpoint& checkpoint, const Settings& settin
   }
   model.program = apply_patch(std::move(model.program), read_execution_patch(settings));
   return model;
+}
+
+LoadedText load_configured_text(const Checkpoint& checkpoint, const Settings& settings) {
+  LoadedText text = load_text(checkpoint, {.add_space_prefix = settings.add_space_prefix});
+  override_text(settings.model_overrides.text, text);
+  return text;
 }
 
 int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn) {

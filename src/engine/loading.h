@@ -22,6 +22,7 @@ void add_model_defaults(Config& config, const LoadedText& text, const Warn& warn
 
 // A path if one exists, and otherwise a hub name, which is downloaded.
 std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const LoadOptions& options);
+LoadedText load_configured_text(const Checkpoint& checkpoint, const Settings& settings);
 
 // The model, with every setting that changes its program applied.
 LoadedModel load_configured(const Checkpoint& checkpoint, const Settings& settings,

@@ -29,9 +29,8 @@ Model::State::State(const std::string& name, const LoadOptions& options)
   const Stopwatch loading;
   const Settings& settings = config.values();
   // Reading a large vocabulary takes as long as packing a small model.
-  std::future<LoadedText> reading = std::async(std::launch::async, [&] {
-    return load_text(*checkpoint, {.add_space_prefix = settings.add_space_prefix});
-  });
+  std::future<LoadedText> reading =
+      std::async(std::launch::async, [&] { return load_configured_text(*checkpoint, settings); });
   if (options.weights) {
     LoadedModel model = load_configured(*checkpoint, settings);
     require_generation(model, name);

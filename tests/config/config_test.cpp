@@ -117,12 +117,22 @@ TEST(Config, ABadValueNamesTheFileTheKeyAndTheRange) {
 }
 
 TEST(Config, RefusesWhatItCannotDoWhereThatWouldChangeTheResult) {
-  for (const char* json :
-       {R"({"modelOverrides": {"rope": {"ropeTheta": 1}}})", R"({"pipeline": {"steps": [{"op": "noop"}]}})",
-        R"({"modelOverrides": {"attention": {"slidingWindow": null}}})", R"({"kvcache": {"kvDtype": "q8"}})",
-        R"({"kvcache": {"layout": "bdpa"}})", R"({"kvcache": {"tiering": {"mode": "int8"}}})"}) {
+  for (const char* json : {R"({"kvcache": {"kvDtype": "q8"}})", R"({"kvcache": {"layout": "bdpa"}})",
+                           R"({"kvcache": {"tiering": {"mode": "int8"}}})"}) {
     EXPECT_NE(refusal(json).find("is not supported"), std::string::npos) << json;
   }
+}
+
+TEST(Config, MergesOverridesFieldByFieldAndKeepsTheirNulls) {
+  Config config;
+  config.read_json(R"({"modelOverrides": {"rope": {"ropeTheta": 5, "yarnBetaFast": 2}}})", "a.json");
+  config.set("inference.modelOverrides.rope.yarnBetaFast", "null", "--set");
+  config.set("modelOverrides.ffn.activation", "relu", "--set");
+  EXPECT_EQ(config.values().model_overrides.text,
+            R"({"rope":{"ropeTheta":5,"yarnBetaFast":null},"ffn":{"activation":"relu"}})");
+  config.set("modelOverrides", "null", "--set");
+  EXPECT_EQ(config.values().model_overrides.text, "{}");
+  EXPECT_NE(refusal(R"({"pipeline": 3})").find("pipeline must be an object"), std::string::npos);
 }
 
 TEST(Config, ListsKnownKeysThatDoNothing) {
