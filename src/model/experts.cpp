@@ -1,6 +1,9 @@
 #include "model/experts.h"
 
+#include <cmath>
+
 #include "model/expert_weights.h"
+#include "model/feed_forward.h"
 #include "model/setting_values.h"
 
 namespace isotone {
@@ -38,6 +41,42 @@ ValueId lower_shared_expert(Builder& builder, const ExpertsSpec& spec, ValueId i
                      Activate{.activation = Activation::sigmoid, .input = logit, .factor = output});
 }
 
+Experts make_experts(Builder& builder, const ExpertsSpec& spec, ValueId input, ValueId router_input) {
+  Experts experts{.input = input,
+                  .router_logits = route(builder, {"router", spec.count}, router_input, spec.bias),
+                  .routing = spec.routing,
+                  .experts = add_expert_weights(builder, spec),
+                  .activation = spec.activation,
+                  .clamped = spec.clamped};
+  if (builder.has_bias("selection", spec.selection_bias)) {
+    experts.routing.selection_bias =
+        builder.add_vector("selection", TensorKind::bias, Role::router, spec.count);
+  }
+  return experts;
+}
+
+// What a norm read to give `value`; `value` itself if no norm gave it.
+ValueId before_norm(const Program& program, ValueId value) {
+  for (const Operation& operation : program.operations) {
+    const auto* norm = std::get_if<Norm>(&operation.action);
+    if (norm != nullptr && norm->output == value) return norm->input;
+  }
+  return value;
+}
+
+ValueId lower_beside_dense(Builder& builder, const ExpertsSpec& spec, ValueId input) {
+  const int width = builder.spec().width;
+  const ValueId state = before_norm(builder.program(), input);
+  const ValueId dense = builder.norm("post_dense_norm", lower_branch(builder, *spec.dense, input), width);
+  const ValueId router_input = builder.scale("router_scale", builder.norm("router_norm", state, width),
+                                             static_cast<float>(1 / std::sqrt(width)));
+  Experts experts = make_experts(builder, spec, builder.norm("experts_norm", state, width), router_input);
+  experts.routing.expert_scales =
+      builder.add_vector("expert_scales", TensorKind::weight, Role::router, spec.count);
+  const ValueId routed = builder.norm("post_experts_norm", builder.add("experts", experts), width);
+  return builder.add("add_experts", Add{.left = dense, .right = routed});
+}
+
 }  // namespace
 
 bool has_experts(const LayerSettings& layer) {
@@ -48,7 +87,7 @@ bool has_experts(const LayerSettings& layer) {
          (!period || (layer.index + 1) % count(period, kMaxLayers) == 0);
 }
 
-ExpertsSpec read_experts(const LayerSettings& layer) {
+ExpertsSpec read_experts(const LayerSettings& layer, const ModelSpec& model) {
   const Field width = layer.setting("expert_width");
   ExpertsSpec spec{.count = count(layer.setting("experts"), kMaxExperts),
                    .width = count(width ? width : layer.setting("feed_forward_width"), kMaxWidth),
@@ -62,21 +101,13 @@ ExpertsSpec read_experts(const LayerSettings& layer) {
     spec.clamped = {.limit = static_cast<float>(positive(limit)),
                     .slope = static_cast<float>(positive(layer.setting("gate_slope")))};
   }
+  if (flag(layer.setting("dense_beside_experts"))) spec.dense = read_feed_forward(layer, model);
   return spec;
 }
 
 ValueId lower_branch(Builder& builder, const ExpertsSpec& spec, ValueId input) {
-  Experts experts{.input = input,
-                  .router_logits = route(builder, {"router", spec.count}, input, spec.bias),
-                  .routing = spec.routing,
-                  .experts = add_expert_weights(builder, spec),
-                  .activation = spec.activation,
-                  .clamped = spec.clamped};
-  if (builder.has_bias("selection", spec.selection_bias)) {
-    experts.routing.selection_bias =
-        builder.add_vector("selection", TensorKind::bias, Role::router, spec.count);
-  }
-  const ValueId routed = builder.add("experts", experts);
+  if (spec.dense) return lower_beside_dense(builder, spec, input);
+  const ValueId routed = builder.add("experts", make_experts(builder, spec, input, input));
   if (spec.shared_width == 0) return routed;
   return builder.add("add_shared", Add{.left = lower_shared_expert(builder, spec, input), .right = routed});
 }

@@ -7,7 +7,7 @@
 namespace isotone {
 
 bool has_experts(const LayerSettings& layer);
-ExpertsSpec read_experts(const LayerSettings& layer);
+ExpertsSpec read_experts(const LayerSettings& layer, const ModelSpec& model);
 
 ValueId lower_branch(Builder& builder, const ExpertsSpec& spec, ValueId input);
 

@@ -35,6 +35,8 @@ struct ExpertsSpec {
   std::optional<ClampedGate> clamped;
   bool interleaved = false;  // in a tensor that holds both, the gate's and the up rows alternate
   int shared_width = 0;      // of an expert that every token passes, weighed by a gate of its own; 0 for none
+  // Runs beside the experts. Then each of the two has norms of its own, and so has the router.
+  std::optional<FeedForwardSpec> dense;
 };
 
 }  // namespace isotone

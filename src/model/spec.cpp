@@ -21,7 +21,7 @@ MixerSpec read_mixer(const LayerSettings& layer, const ModelSpec& model) {
 }
 
 AnyFeedForwardSpec read_any_feed_forward(const LayerSettings& layer, const ModelSpec& model) {
-  if (has_experts(layer)) return read_experts(layer);
+  if (has_experts(layer)) return read_experts(layer, model);
   return read_feed_forward(layer, model);
 }
 
