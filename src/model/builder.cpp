@@ -1,5 +1,7 @@
 #include "model/builder.h"
 
+#include <utility>
+
 #include "base/fail.h"
 
 namespace isotone {
@@ -108,7 +110,14 @@ std::vector<ValueId> Builder::project_each(std::string_view fused_part,
 
 ValueId Builder::drop_unwanted_rows(std::string_view name, ValueId value) {
   if (!last_mixer_reached_ || program_.values[value].rows == Rows::outputs) return value;
+  for (const auto& [held_name, held] : std::exchange(held_, {}))
+    *held = add(held_name, SelectOutputs{.input = *held});
   return add(name, SelectOutputs{.input = value});
+}
+
+void Builder::reach_last_mixer(std::map<std::string, ValueId*> held) {
+  last_mixer_reached_ = true;
+  held_ = std::move(held);
 }
 
 }  // namespace isotone

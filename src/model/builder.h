@@ -62,7 +62,8 @@ class Builder {
   // From the model's last mixer on, only the rows whose output is wanted matter. A mixer passes its
   // value through here as soon as it has done with the other rows.
   ValueId drop_unwanted_rows(std::string_view name, ValueId value);
-  void reach_last_mixer() { last_mixer_reached_ = true; }
+  // `held` are values that outlive that mixer. Their rows are dropped, in place, just before its own.
+  void reach_last_mixer(std::map<std::string, ValueId*> held = {});
 
   // By model layer, where its attention keeps keys and values.
   std::map<int, int>& cache_layers() { return cache_layers_; }
@@ -78,6 +79,7 @@ class Builder {
   std::map<std::string, bool, std::less<>> biases_;  // by part, where the file decides
   std::map<int, int> cache_layers_;
   bool last_mixer_reached_ = false;
+  std::map<std::string, ValueId*> held_;
 };
 
 }  // namespace isotone

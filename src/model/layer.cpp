@@ -31,7 +31,7 @@ class LayerLowering {
       const PlanStep& step = steps[0];
       const ValueId input = slots_.at(step.source);
       if (has_last_mixer && step.kind == Kind::mixer && !has_step(steps.subspan(1), Kind::mixer)) {
-        drop_unwanted_rows(steps);
+        reach_last_mixer(steps);
       }
       slots_[step.target] = lower_step(step, input);
     }
@@ -39,13 +39,12 @@ class LayerLowering {
   }
 
  private:
-  // Before the mixer, so that its last product and the residual addition are adjacent.
-  void drop_unwanted_rows(std::span<const PlanStep> steps) {
-    builder_.reach_last_mixer();
+  void reach_last_mixer(std::span<const PlanStep> steps) {
+    std::map<std::string, ValueId*> held;
     for (auto& [name, value] : slots_) {
-      if (name == steps[0].target || !is_read(steps.subspan(1), name)) continue;
-      value = builder_.drop_unwanted_rows("select_" + name, value);
+      if (name != steps[0].target && is_read(steps.subspan(1), name)) held["select_" + name] = &value;
     }
+    builder_.reach_last_mixer(std::move(held));
   }
 
   template <class Spec>

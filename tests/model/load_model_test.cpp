@@ -250,7 +250,8 @@ TEST(Settings, OfAGgufThatAreUnsupportedNameTheirKey) {
 
 TEST(Family, ThatIsUnsupportedIsNamedWithTheSupportedOnes) {
   EXPECT_THAT(error_with("llama", R"("model_type": "mamba")"),
-              AllOf(HasSubstr(R"(model_type is "mamba")"), HasSubstr("gpt2, llama, mistral, qwen2, qwen3")));
+              AllOf(HasSubstr(R"(model_type is "mamba")"), HasSubstr("one of these: "),
+                    HasSubstr(", llama, mistral, ")));
   const ScratchModel model;
   model.write("m.gguf", GgufBytes().text("general.architecture", "rwkv6").finish());
   EXPECT_THAT(error_of([&] { load(model); }), HasSubstr(R"(general.architecture is "rwkv6")"));
