@@ -24,7 +24,7 @@ void allow_keys(const Field& object, std::initializer_list<std::string_view> key
 }
 
 struct WrittenPlan {
-  Plan plan;
+  LayerPlan plan;
   Field convolution;  // the operation of a `conv` step, if there is one
 };
 

@@ -4,11 +4,11 @@
 
 namespace isotone {
 
-Plan usual_plan(const BlockNorms& norms) {
+LayerPlan usual_plan(const BlockNorms& norms) {
   using enum PlanStep::Kind;
   const PlanStep save{.kind = copy, .target = "residual"};
   const PlanStep add_residual{.kind = add, .addend = "residual"};
-  Plan plan;
+  LayerPlan plan;
   const auto norm_if = [&](bool wanted, const char* part) {
     if (wanted) plan.push_back({.kind = norm, .norm = part});
   };

@@ -21,7 +21,7 @@ struct PlanStep {
   DType type = DType::f32;
 };
 
-using Plan = std::vector<PlanStep>;
+using LayerPlan = std::vector<PlanStep>;
 
 // Which norms a family's block has.
 struct BlockNorms {
@@ -31,7 +31,7 @@ struct BlockNorms {
   bool post_feed_forward = false;
 };
 
-Plan usual_plan(const BlockNorms& norms);
+LayerPlan usual_plan(const BlockNorms& norms);
 
 bool has_step(std::span<const PlanStep> steps, PlanStep::Kind kind);
 

@@ -89,7 +89,7 @@ ModelSpec read_spec(const Family& family, std::optional<int> context) {
   read_input(family, model);
   read_block(family, model);
   read_output(family, model);
-  const Plan plan = usual_plan(model.block_norms);
+  const LayerPlan plan = usual_plan(model.block_norms);
   std::vector<LayerType> types = read_layer_types(family);
   model.prediction_layers =
       count_or_zero(family.setting("prediction_layers"), static_cast<int>(types.size()) - 1);

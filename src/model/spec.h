@@ -22,7 +22,7 @@ struct LayerSpec {
   LayerType type = LayerType::full_attention;
   MixerSpec mixer;
   AnyFeedForwardSpec feed_forward;
-  Plan plan;
+  LayerPlan plan;
 };
 
 // A second, narrow embedding for each layer, which a gate lets into the state after the feed-forward.
