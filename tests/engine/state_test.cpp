@@ -165,7 +165,7 @@ TEST_P(StatefulModel, EveryRunOfABenchmarkStartsAtItsDepth) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, StatefulModel,
-                         testing::Values("mistral", "gpt-oss", "qwen35-moe", "lfm2"));
+                         testing::Values("mistral", "gemma4", "gpt-oss", "qwen35-moe", "lfm2"));
 
 Model load(const char* path, std::vector<Setting> settings = {}) {
   settings.insert(settings.begin(), {{"engine.threads", "1"}, {"engine.device", "cpu"}});
@@ -228,7 +228,8 @@ TEST(ExecutionPatch, AKernelSetMustExist) {
   const auto with_kernel = [](const std::string& name) {
     return LoadOptions{.settings = {{"executionPatch.set", R"({"id": "head", "kernel": ")" + name + "\"}"}}};
   };
-  EXPECT_TRUE(inspect("fixtures/llama", with_kernel("portable")).kernels.back().name.starts_with("portable"));
+  EXPECT_TRUE(
+      inspect("fixtures/llama", with_kernel("portable")).kernels.back().name.ends_with("on portable"));
   EXPECT_THROW(inspect("fixtures/llama", with_kernel("fastest")), Error);
 }
 
