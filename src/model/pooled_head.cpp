@@ -53,6 +53,8 @@ void PooledHead::add_product(const Matrix& weight, std::vector<float> bias, Acti
 
 void PooledHead::add_unit_length() { stages_.emplace_back(UnitLength{}); }
 
+void PooledHead::keep_first(int count) { width_ = std::min(width_, count); }
+
 std::vector<float> PooledHead::apply(std::vector<float> vector) const {
   for (const auto& stage : stages_) {
     const auto* product = std::get_if<Product>(&stage);
@@ -68,6 +70,7 @@ std::vector<float> PooledHead::apply(std::vector<float> vector) const {
     }
     vector = std::move(result);
   }
+  vector.resize(width_);
   return vector;
 }
 

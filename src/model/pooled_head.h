@@ -21,6 +21,8 @@ class PooledHead {
   // or [outputs]. The activation is identity, tanh, sigmoid or relu.
   void add_product(const Matrix& weight, std::vector<float> bias, Activation activation);
   void add_unit_length();
+  // Drops the elements after the first `count`. Nothing may be added after it.
+  void keep_first(int count);
 
   std::vector<float> apply(std::vector<float> vector) const;
 

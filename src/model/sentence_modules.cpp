@@ -87,6 +87,9 @@ void read_dense(const Field& config, const fs::path& weights, PooledHead& head) 
   if (const Field residual = config["use_residual"]; residual && residual.boolean()) {
     residual.reject("that is not supported; use another model");
   }
+  if (const Field input = config["module_input_name"]; input && input.text() != "sentence_embedding") {
+    input.reject("only the pooled vector can be projected; use another model");
+  }
   const int64_t outputs = config["out_features"].integer(1, kLargest);
   const Matrix weight = take("linear.weight", {outputs, head.width()});
   const bool biased = !config["bias"] || config["bias"].boolean();
@@ -102,6 +105,10 @@ Field read_model_config(const fs::path& folder) {
 
 void read_sentence_inputs(const std::string& folder, EmbeddingSettings& settings) {
   const Field input = read_json_fields(fs::path(folder) / "sentence_bert_config.json");
+  if (const Field chat = input["modality_config"]["message"]) {
+    chat.reject(
+        "an embedder that reads its texts through a chat template is not supported; use another model");
+  }
   if (const Field lowercase = input["do_lower_case"]) settings.lowercase = lowercase.boolean();
   Field longest = input["max_seq_length"];
   if (!longest) longest = read_json_fields(fs::path(folder) / "tokenizer_config.json")["model_max_length"];
@@ -141,6 +148,9 @@ void read_sentence_modules(const std::string& folder, EmbeddingSettings& setting
       module["type"].reject(
           "only Transformer, Pooling, and then Dense and Normalize are supported; use another model");
     }
+  }
+  if (const Field kept = read_model_config(folder)["truncate_dim"]) {
+    settings.head.keep_first(static_cast<int>(kept.integer(1, kLargest)));
   }
 }
 

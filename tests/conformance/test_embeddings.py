@@ -70,7 +70,8 @@ def test_minilm_as_gguf(isotone, minilm_embeddings, llama_cpp_source, tmp_path, 
     monkeypatch.syspath_prepend(llama_cpp_source)
     folder = snapshot_download(MINILM, allow_patterns=["*.json", "model.safetensors"])
     oracle.convert(Path(folder), tmp_path / "model.gguf", known_tokenizer=True)
-    assert_same_embeddings(isotone, tmp_path / "model.gguf", minilm_embeddings)
+    # The file does not record max_seq_length.
+    assert_same_embeddings(isotone, tmp_path / "model.gguf", minilm_embeddings, "--context", 256)
 
 
 def test_real_cross_encoder(isotone):
@@ -87,7 +88,8 @@ def test_prompt_left_out_of_pooling_then_dense_with_bias_and_tanh(isotone, tmp_p
     folder = shutil.copytree(FIXTURES / "bert", tmp_path / "model")
     pooling_config = {"embedding_dimension": 64, "pooling_mode": pooling, "include_prompt": False}
     oracle.write_json(folder / "1_Pooling" / "config.json", pooling_config)
-    oracle.write_json(folder / "config_sentence_transformers.json", {"prompts": {"query": "the query, "}})
+    model_config = {"prompts": {"query": "the query, "}, "truncate_dim": 17}
+    oracle.write_json(folder / "config_sentence_transformers.json", model_config)
     oracle.write_json(folder / "2_Dense" / "config.json", {"in_features": 64, "out_features": 21})
     weights = {
         "linear.weight": oracle.random_tensor("w", 21, 64),

@@ -338,7 +338,8 @@ GGUF_VOCABULARIES = [
 @pytest.mark.parametrize("name", GGUF_VOCABULARIES)
 def test_gguf_gives_the_ids_that_llama_cpp_expects(isotone, llama_cpp_source, name):
     model = vocabulary_file(llama_cpp_source, name)
-    texts = Path(f"{model}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    mark = "\n__ggml_vocab_test__\n"
+    texts = Path(f"{model}.inp").read_bytes().decode().removesuffix(mark).split(mark)
     lines = Path(f"{model}.out").read_text(encoding="utf-8").splitlines()
     assert len(texts) == len(lines) > 40
     # A control token keeps the texts apart, so one run serves them all.

@@ -73,6 +73,18 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, EachEmbedder,
                          testing::Values("bert", "bert-gguf", "qwen3-embedder", "embedding-gemma",
                                          "embedding-gemma-gguf"));
 
+TEST(Embedder, KeepsTheRecurrentStatesOfItsTextsApart) {
+  const Texts texts = fixture_texts();
+  for (const char* name : {"qwen35-moe", "lfm3"}) {
+    const ScratchModel model(name);
+    model.write("tokenizer.json", ScratchModel("bert").read("tokenizer.json"));
+    const Vectors together = load(model.path()).embed(texts);
+    EXPECT_NE(together[0], together[1]) << name;
+    // A chunk this short takes each text alone, and the long one in several steps.
+    EXPECT_EQ(load(model.path(), {{"engine.chunk", "9"}}).embed(texts), together) << name;
+  }
+}
+
 TEST(Embedder, TakesMoreTextsThanFitInAStep) {
   const Embedder embedder = load("bert");
   EXPECT_EQ(embedder.embed(Texts(70, "a")), Vectors(70, embedder.embed(Texts{"a"})[0]));
@@ -115,6 +127,13 @@ TEST(Embedder, PutsTheModelsPromptBeforeEachText) {
   EXPECT_EQ(embedder.embed(text, {.prompt_name = ""})[0], expected[2]);
   EXPECT_THAT(error_of([&] { embedder.embed(text, {.prompt_name = "x"}); }),
               HasSubstr("it has document, query"));
+}
+
+TEST(Embedder, ReadsNormsByTheirOlderNames) {
+  const ScratchModel model("bert");
+  model.replace("model.safetensors", "LayerNorm.weight\"", "LayerNorm.gamma\" ");
+  model.replace("model.safetensors", "LayerNorm.bias", "LayerNorm.beta");
+  EXPECT_EQ(load(model.path()).embed(Texts{"a"}), load("bert").embed(Texts{"a"}));
 }
 
 TEST(Embedder, NamesTheSettingThatItCannotFollow) {
