@@ -105,7 +105,8 @@ void apply_layer_pattern(const Field& pattern, Family& family) {
   if (list) chosen = Type::listed;
   if (chosen == Type::listed && !list.is_list()) list.expected("a list with a type for each layer");
 
-  for (const char* name : {"attention_layers", "other_layers", "last_layer_is_full_attention"}) {
+  for (const char* name : {"attention_layers", "attention_layer_indices", "other_layers", "window_layers",
+                           "last_layer_is_full_attention"}) {
     family.override_setting(name, constant({}));
   }
   family.override_setting("layer_types", list);

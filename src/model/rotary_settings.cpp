@@ -130,7 +130,8 @@ std::optional<RotarySpec> read_rotary(const LayerSettings& layer, const ModelSpe
   } else if (kind == "listed") {
     const ListedScaling listed = read_listed(layer, model, original_context(), rotary.dim / 2);
     rotary.divisors = listed.long_context ? "rope_long_factors" : "rope_short_factors";
-    rotary.scaling = listed;
+    // A file without the tensors has no magnitude either, and no scaling.
+    if (!listed.factors.empty() || layer.setting("listed_magnitude")) rotary.scaling = listed;
   }
   return rotary;
 }

@@ -184,6 +184,19 @@ TEST_F(Cli, InspectShowsTensorsKernelsAndTheSourceOfEachSetting) {
   EXPECT_TRUE(has(listing, "sampling.stop [\"a,b\",\"[c]\"] --stop\n"));
 }
 
+TEST_F(Cli, OverridesAndPlansReachTheProgramAndThePrompt) {
+  const std::string program =
+      output("$I inspect $M --program --config $T/in --set modelOverrides.output.finalLogitSoftcapping=5",
+             R"({"pipeline": {"overrides": [{"layers": [1], "steps": []}]}})");
+  EXPECT_TRUE(has(program, "logit_scale")) << program;
+  EXPECT_TRUE(has(program, "layer.0.attention"));
+  EXPECT_FALSE(has(program, "layer.1."));
+  EXPECT_EQ(output("$I tokenize $M --chat --set modelOverrides.chatTemplate.type=gpt-oss",
+                   R"([{"role": "user", "content": "Hi"}])"),
+            "<|start|>user<|message|>Hi<|end|><|start|>assistant");
+  EXPECT_EQ(shell("$I run $M Hi --set modelOverrides.rope.theta=5").status, 2);
+}
+
 TEST_F(Cli, DopplersFileRunsWithOneWarning) {
   const Result result =
       shell("$I run $M Hello -n 1 --json --context 64 --config config/doppler-defaults.json");

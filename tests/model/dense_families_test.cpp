@@ -10,13 +10,18 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-TEST(DenseFamilies, MatchTransformersOnTheReferenceBackendAndTheCpu) {
+TEST(DenseFamilies, MatchTransformersOnTheReferenceBackendAndEveryCpuKernelSet) {
   for (const char* name : kDenseFixtures) {
     const LoadedModel model = load_fixture(name);
     const std::vector<float> expected = expected_logits(name);
     EXPECT_LT(largest_difference(reference_logits(model), expected), 1e-3) << name;
-    const auto cpu = make_cpu_executor(model.program, exact_options());
-    EXPECT_LT(largest_difference(run_fixture_prompt(*cpu, model.vocabulary), expected), 1e-3) << name;
+    for (const std::string& kernel_set : usable_cpu_kernel_sets()) {
+      ExecutorOptions options = exact_options();
+      options.kernel_set = kernel_set;
+      const auto cpu = make_cpu_executor(model.program, options);
+      EXPECT_LT(largest_difference(run_fixture_prompt(*cpu, model.vocabulary), expected), 1e-3)
+          << name << " on " << kernel_set;
+    }
   }
 }
 
