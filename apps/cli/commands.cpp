@@ -14,7 +14,7 @@ Flags join(std::initializer_list<Flags> groups) {
 }
 
 constexpr Flag kModel{.name = "MODEL",
-                      .help = "A Hugging Face folder, a GGUF file, owner/name or owner/name:Q4_K_M",
+                      .help = "A model's folder or file, an RDRR URL, owner/name or owner/name:Q4_K_M",
                       .required = true};
 constexpr Flag kJson{"--json", "", "Print the result as JSON"};
 constexpr Flag kSystem{"--system", "TEXT", "A system message"};

@@ -76,7 +76,7 @@ void Engine::check_tokens(std::span<const int32_t> ids, int room_for_reply) cons
   if (std::cmp_greater(ids.size() + room_for_reply, runtime_.info.context)) {
     fail("the prompt has {} tokens but the context holds {}{}; shorten it{}", ids.size(),
          runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "",
-         runtime_.context_can_grow ? " or raise --context" : "");
+         runtime_.context_can_grow ? " or raise --context" : " to fit " + runtime_.context_key);
   }
   for (const int32_t id : ids) {
     if (id < 0 || id >= runtime_.token_limit) {

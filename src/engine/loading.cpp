@@ -14,6 +14,7 @@
 #include "engine/device.h"
 #include "engine/expert_load.h"
 #include "hub/hub.h"
+#include "hub/remote_rdrr.h"
 #include "system/resources.h"
 #include "system/streams.h"
 
@@ -80,6 +81,9 @@ void add_model_defaults(Config& config, const LoadedText& text, const Warn& warn
 }
 
 std::shared_ptr<const Checkpoint> open_checkpoint(const std::string& name, const LoadOptions& options) {
+  if (is_url(name)) {
+    return open_model(fetch_rdrr(name, {.on_progress = options.on_download, .weights = options.weights}));
+  }
   std::error_code absent;
   if (std::filesystem::status(name, absent).type() != std::filesystem::file_type::not_found) {
     return open_model(name);
@@ -149,6 +153,7 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
   runtime.routed = list_routed(model.program);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;
+  runtime.context_key = model.context_key;
   runtime.context_can_grow = !model.context_is_hard || capacity.context < model.context_length;
   runtime.info = {.family = model.family,
                   .device = device,

@@ -50,7 +50,8 @@ struct Runtime {
   DType kv_type = DType::f16;
   int token_limit = 0;  // ids stay below this
   bool context_can_grow = true;
-  ModelInfo info;  // but for what depends on the tokenizer
+  std::string context_key;  // the model's own setting for its context
+  ModelInfo info;           // but for what depends on the tokenizer
 };
 
 Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn);

@@ -1,1 +1,2 @@
-isotone_library(formats isotone_tensor)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+isotone_library(formats isotone_tensor OpenSSL::Crypto)

@@ -6,7 +6,11 @@
 #include "formats/gguf.h"
 #include "formats/json_fields.h"
 #include "formats/model_file.h"
+#include "formats/rdrr/manifest.h"
+#include "formats/rdrr/rdrr.h"
+#include "formats/s0/s0.h"
 #include "formats/safetensors.h"
+#include "system/mapped_file.h"
 
 namespace isotone {
 namespace {
@@ -44,7 +48,12 @@ Checkpoint read_folder(const fs::path& folder) {
     checkpoint.tensors = read_safetensors(folder / kSafetensorsFile);
   } else if (file_exists(folder / kSafetensorsIndex)) {
     checkpoint.tensors = read_sharded_safetensors(folder / kSafetensorsIndex);
+  } else if (file_exists(folder / kRdrrManifest) && list_files(folder, ".gguf").empty()) {
+    return read_rdrr(folder);
   } else {
+    for (const char* name : {"ckpt.pt", "checkpoint.json"}) {
+      if (file_exists(folder / name)) return read_s0(folder / name);
+    }
     std::vector<std::string> models = list_files(folder, ".gguf");
     std::erase_if(models, is_later_gguf_part);
     if (models.size() == 1) return read_gguf(folder / models[0]);
@@ -56,11 +65,24 @@ Checkpoint read_folder(const fs::path& folder) {
   return checkpoint;
 }
 
+// Beside config.json, a JSON file is more likely a part of a Hugging Face model.
+bool is_s0_file(fs::path path) {
+  if (path.extension() == ".pt") return true;
+  if (path.extension() != ".json") return false;
+  const auto file = open_model_file(path);
+  return !file_exists(path.replace_filename("config.json")) ||
+         file->text().find("\"tok.weight\"") != std::string_view::npos;
+}
+
 }  // namespace
 
 Checkpoint read_checkpoint(const std::string& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) return read_folder(path);
+  if (fs::path(path).filename() == kRdrrManifest && file_exists(path)) {
+    return read_rdrr(fs::absolute(path, error).parent_path());
+  }
+  if (is_s0_file(path)) return read_s0(path);
   if (file_exists(path) && (path.ends_with(".safetensors") || path.ends_with(".json"))) {
     fail("{}: this is only one file of a model; give the folder that holds it and config.json", path);
   }

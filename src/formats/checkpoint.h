@@ -1,8 +1,9 @@
 // A checkpoint is named tensors plus metadata, whatever files they came from. Opening one reads
-// only headers: the tensors stay in the mapped files.
+// only headers, except of S0: the tensors stay in the mapped files.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,16 +27,19 @@ struct Tensor {
 using Tensors = std::map<std::string, Tensor, std::less<>>;
 
 struct Checkpoint {
-  enum class Format { hugging_face, gguf };
+  enum class Format { hugging_face, gguf, rdrr, s0 };
 
   Format format = Format::gguf;
-  std::string path;  // the folder, or the first GGUF part
-  Field metadata;    // config.json, which may be missing, or GGUF's keys
+  std::string path;  // the folder, the first GGUF part, or the S0 file
+  Field metadata;    // config.json, which may be missing, GGUF's keys, RDRR's manifest or S0's settings
   Tensors tensors;
   std::string why_no_tensors;  // the error to give if `tensors` is empty and weights are needed
+  // Set where the format has hashes. It reads every byte, and throws if one is damaged.
+  std::function<void()> check_data;
 };
 
-// `path` is a Hugging Face folder, any part of a GGUF, or a folder that holds just one GGUF.
+// `path` is a Hugging Face or RDRR folder, any part of a GGUF, an S0 checkpoint, or a folder that holds
+// just one GGUF or S0 checkpoint.
 Checkpoint read_checkpoint(const std::string& path);
 
 }  // namespace isotone

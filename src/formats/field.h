@@ -69,6 +69,7 @@ class Field {
   Field as_setting() const;
   bool is_setting() const { return is_setting_; }
 
+  const std::string& path() const { return path_; }
   // The value in a few words: `12`, `"silu"`, `a list`.
   std::string describe() const;
   // Throws "SOURCE: PATH is VALUE, but REASON".

@@ -15,6 +15,16 @@ bool file_exists(const std::string& path) {
   return fs::exists(fs::symlink_status(path, error));
 }
 
+bool is_safe_path(std::string_view path) {
+  if (std::any_of(path.begin(), path.end(),
+                  [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; })) {
+    return false;
+  }
+  const std::string enclosed = fmt::format("/{}/", path);
+  const auto has = [&](std::string_view part) { return enclosed.find(part) != std::string::npos; };
+  return !has("//") && !has("/./") && !has("/../");
+}
+
 std::vector<std::string> list_files(const std::string& folder, std::string_view suffix) {
   std::vector<std::string> names;
   std::error_code error;

@@ -43,16 +43,6 @@ bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-bool is_safe_path(std::string_view path) {
-  if (std::any_of(path.begin(), path.end(),
-                  [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; })) {
-    return false;
-  }
-  const std::string enclosed = fmt::format("/{}/", path);
-  const auto has = [&](std::string_view part) { return enclosed.find(part) != std::string::npos; };
-  return !has("//") && !has("/./") && !has("/../");
-}
-
 std::string parse_commit(std::string_view json, std::string_view source) {
   std::string commit =
       read_answer(json, source, [](const Json& model) { return optional_text(model, "sha"); });

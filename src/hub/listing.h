@@ -21,9 +21,6 @@ struct HubFile {
 
 bool is_hex(std::string_view text, size_t digits);
 
-// Whether a relative path stays inside its folder and can be shown on one line.
-bool is_safe_path(std::string_view path);
-
 // The hub's answers. Errors name `source`.
 std::string parse_commit(std::string_view json, std::string_view source);
 std::vector<HubFile> parse_tree_page(std::string_view json, std::string_view source);

@@ -4,55 +4,55 @@
 #include "system/mapped_file.h"
 
 namespace isotone {
+namespace {
 
-PartialBlob::PartialBlob(const HubFile& file, std::filesystem::path blob)
-    : file_(file),
-      blob_(std::move(blob)),
-      path_(blob_.string() + ".incomplete"),
-      output_(path_),
-      checksum_(file) {
+Digest start_digest(const Download& file) {
+  Digest digest(file.algorithm);
+  if (file.algorithm == HashAlgorithm::sha1) digest.add(fmt::format("blob {}{}", file.size, '\0'));
+  return digest;
+}
+
+}  // namespace
+
+PartialBlob::PartialBlob(const Download& file)
+    : file_(file), path_(file.target.string() + ".incomplete"), output_(path_), digest_(start_digest(file)) {
   read_existing();
   std::error_code unknown;
   const std::filesystem::space_info space = std::filesystem::space(path_, unknown);
   const auto needed = static_cast<uintmax_t>(file_.size - size_);
   // Some network file systems report no capacity at all.
   if (!unknown && space.capacity > 0 && space.free < needed) {
-    fail("{}: needs {} MB more, but the disk of {} has {} MB free; make room or set HF_HUB_CACHE", file_.path,
-         needed / 1'000'000 + 1, blob_.parent_path().string(), space.free / 1'000'000);
+    fail("{}: needs {} MB more, but the disk of {} has {} MB free; make room or set {}", file_.name,
+         needed / 1'000'000 + 1, file_.target.parent_path().string(), space.free / 1'000'000,
+         file_.cache_variable);
   }
 }
 
 void PartialBlob::read_existing() {
   if (std::filesystem::file_size(path_) > static_cast<uintmax_t>(file_.size)) output_.clear();
-  // In slices, so that gigabytes do not stay resident.
-  constexpr size_t kSlice = 16 << 20;
   const MappedFile existing(path_);
-  for (size_t at = 0; at < existing.bytes().size(); at += kSlice) {
-    const std::string_view slice = existing.text().substr(at, kSlice);
-    checksum_.add(slice);
-    existing.release(existing.bytes().subspan(at, slice.size()));
-  }
+  digest_.add(existing);
   size_ = std::ssize(existing.bytes());
 }
 
 void PartialBlob::append(std::string_view bytes) {
   output_.append(bytes);
-  checksum_.add(bytes);
+  digest_.add(bytes);
   size_ += std::ssize(bytes);
 }
 
 void PartialBlob::clear() {
   output_.clear();
-  checksum_ = Checksum(file_);
+  digest_ = start_digest(file_);
   size_ = 0;
 }
 
 bool PartialBlob::publish_if_sound() {
-  if (checksum_.finish() != file_.checksum()) {
+  if (digest_.finish() != file_.hash) {
     clear();
     return false;
   }
-  output_.publish_as(blob_);
+  output_.publish_as(file_.target);
   return true;
 }
 

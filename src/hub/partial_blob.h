@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
+#include <string>
 #include <string_view>
 
-#include "hub/checksum.h"
-#include "hub/listing.h"
+#include "formats/digest.h"
+#include "hub/download.h"
 #include "system/appended_file.h"
 
 namespace isotone {
@@ -14,7 +14,7 @@ namespace isotone {
 class PartialBlob {
  public:
   // Takes over what an earlier run left. Throws when the disk has no room for the rest.
-  PartialBlob(const HubFile& file, std::filesystem::path blob);
+  explicit PartialBlob(const Download& file);
 
   int64_t size() const { return size_; }
   void append(std::string_view bytes);
@@ -25,11 +25,10 @@ class PartialBlob {
  private:
   void read_existing();
 
-  const HubFile& file_;
-  std::filesystem::path blob_;
+  const Download& file_;
   std::string path_;
   AppendedFile output_;
-  Checksum checksum_;
+  Digest digest_;
   int64_t size_ = 0;
 };
 

@@ -1,23 +1,15 @@
 #include "hub/remote_repository.h"
 
-#include <algorithm>
-#include <chrono>
-#include <thread>
 #include <utility>
 
 #include "base/fail.h"
-#include "hub/partial_blob.h"
+#include "hub/download.h"
 
 namespace isotone {
 namespace {
 
 constexpr size_t kLongestPage = 64 << 20;
 constexpr int kMostPages = 50;  // the hub lists 1,000 files a page
-constexpr int kMostFailures = 3;
-
-bool is_server_trouble(const HttpResult& result) { return result.status == 429 || result.status >= 500; }
-
-void pause_after(int failures) { std::this_thread::sleep_for(std::chrono::milliseconds(500) * failures); }
 
 // A mirror's links name the hub that it copies, so only the query is taken from them.
 std::string next_query(std::string_view link) {
@@ -54,16 +46,11 @@ std::vector<HubFile> RemoteRepository::list(const std::string& commit) {
 }
 
 RemoteRepository::Page RemoteRepository::get_page(const std::string& url) {
-  for (int failures = 1;; ++failures) {
-    std::string body;
-    const HttpResult result = http_.get(url, 0, [&](std::string_view bytes, bool /*whole*/) {
-      body += bytes;
-      if (body.size() > kLongestPage) fail("{}: the answer is over 64 MiB long; check HF_ENDPOINT", url);
-    });
-    if (result.succeeded()) return {std::move(body), result.link};
-    if (!is_server_trouble(result) || failures == kMostFailures) explain(result, repository_);
-    pause_after(failures);
-  }
+  std::string body;
+  const HttpResult result = download_text(http_, url, kLongestPage, body);
+  if (body.size() > kLongestPage) fail("{}: the answer is over 64 MiB long; check HF_ENDPOINT", url);
+  if (!result.succeeded()) explain(result, repository_);
+  return {std::move(body), result.link};
 }
 
 void RemoteRepository::download(const std::string& commit, const HubFile& file,
@@ -71,39 +58,14 @@ void RemoteRepository::download(const std::string& commit, const HubFile& file,
   const std::string url =
       fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, commit, escape_url_path(file.path));
   const std::string subject = fmt::format("{}/{}", repository_, file.path);
-  const auto report = [&](int64_t done) {
-    if (options.on_progress) options.on_progress(file.path, done, file.size);
-  };
-  PartialBlob partial(file, blob);
-  // What an earlier run left may be damaged, which earns one fresh start.
-  for (bool inherited = partial.size() > 0;; inherited = false) {
-    int64_t furthest = partial.size();
-    for (int failures = 0; partial.size() < file.size;) {
-      report(partial.size());
-      bool first = true;
-      HttpResult result = http_.get(url, partial.size(), [&](std::string_view bytes, bool whole) {
-        if (std::exchange(first, false) && whole) partial.clear();
-        if (std::ssize(bytes) > file.size - partial.size()) {
-          partial.clear();
-          fail("{}: the hub sent more than the {} bytes that it listed; try again", subject, file.size);
-        }
-        partial.append(bytes);
-        if (partial.size() < file.size) report(partial.size());
-      });
-      if (partial.size() == file.size) break;
-      if (result.succeeded()) result.failure = "the file ended early";
-      failures = partial.size() > furthest && !result.failure.empty() ? 0 : failures + 1;
-      furthest = std::max(furthest, partial.size());
-      const bool may_pass =
-          is_server_trouble(result) || (!result.failure.empty() && !result.certificate_failure);
-      if (!may_pass || failures == kMostFailures) explain(result, subject);
-      pause_after(failures);
-    }
-    if (partial.publish_if_sound()) break;
-    if (!inherited)
-      fail("{}: the download does not match the hub's checksum, and was discarded; try again", subject);
-  }
-  report(file.size);
+  const Download download{.url = url,
+                          .name = file.path,
+                          .subject = subject,
+                          .size = file.size,
+                          .algorithm = file.sha256.empty() ? HashAlgorithm::sha1 : HashAlgorithm::sha256,
+                          .hash = file.checksum(),
+                          .target = blob};
+  if (const auto failure = download_checked(http_, download, options)) explain(*failure, subject);
 }
 
 void RemoteRepository::explain(const HttpResult& result, std::string_view subject) const {

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "formats/model_file.h"
 
 namespace isotone {
 namespace {

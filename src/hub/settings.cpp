@@ -77,6 +77,13 @@ HubSettings HubSettings::from_environment() {
   return settings;
 }
 
+fs::path own_cache_folder() {
+  if (const auto cache = path_variable({"ISOTONE_CACHE"})) return *cache;
+  if (const auto cache = path_variable({"XDG_CACHE_HOME"})) return *cache / "isotone";
+  if (const auto home = path_variable({"HOME"})) return *home / ".cache" / "isotone";
+  fail("there is no folder for downloads, because HOME is not set; set ISOTONE_CACHE");
+}
+
 std::string HubSettings::read_token() const {
   std::error_code absent;
   const bool from_file = token.empty() && fs::is_regular_file(token_file, absent);

@@ -22,4 +22,7 @@ struct HubSettings {
   int stall_seconds = 30;  // how long a transfer may bring nothing
 };
 
+// Where downloads from other servers than the hub are kept.
+std::filesystem::path own_cache_folder();
+
 }  // namespace isotone

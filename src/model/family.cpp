@@ -54,30 +54,72 @@ Field follow_path(Field field, std::string_view path, int layer) {
   return field[path];
 }
 
+bool has_tensor(const Checkpoint& checkpoint, const Field& pattern) {
+  return std::any_of(checkpoint.tensors.begin(), checkpoint.tensors.end(),
+                     [&](const auto& tensor) { return matches(pattern.text(), tensor.first); });
+}
+
+// The name of the family that has `type` in a format; empty if none does.
+std::string_view family_of_type(const FamilyFiles& files, std::string_view format, std::string_view type) {
+  for (const auto& [name, file] : files) {
+    for (const Field& candidate : file[format]["type"].items()) {
+      if (candidate.text() == type) return name;
+    }
+  }
+  return {};
+}
+
+// RDRR keeps Hugging Face's tensor names, but most manifests call the model just "transformer".
+Field rdrr_type(const Checkpoint& checkpoint, const FamilyFiles& files) {
+  Field stated = checkpoint.metadata["modelType"];
+  if (!family_of_type(files, "hugging_face", stated.text()).empty()) return stated;
+  for (const Field& rule : files.at("formats/rdrr")["types_by_tensor"].items()) {
+    const std::vector<Field> patterns = rule["tensors"].items();
+    const auto found = [&](const Field& pattern) { return has_tensor(checkpoint, pattern); };
+    if (std::all_of(patterns.begin(), patterns.end(), found)) return rule["type"];
+  }
+  return stated;
+}
+
+// The section of the family files that describes a checkpoint, and the type to look for there.
+std::pair<std::string, Field> identify(const Checkpoint& checkpoint, const FamilyFiles& files) {
+  using enum Checkpoint::Format;
+  if (checkpoint.format == gguf) return {"gguf", checkpoint.metadata["general.architecture"]};
+  if (checkpoint.format == s0) return {"s0", files.at("formats/s0")["only_type"]};
+  return {"hugging_face",
+          checkpoint.format == rdrr ? rdrr_type(checkpoint, files) : checkpoint.metadata["model_type"]};
+}
+
 }  // namespace
 
 Field family_file(std::string_view name) { return parse_family_files().at(name); }
 
 Family::Family(const Checkpoint& checkpoint)
     : metadata_(checkpoint.metadata), keys_are_nested_(checkpoint.format != Checkpoint::Format::gguf) {
-  const bool gguf = checkpoint.format == Checkpoint::Format::gguf;
-  const std::string format = gguf ? "gguf" : "hugging_face";
   if (!metadata_) fail("{}: has no config.json; download the whole model", checkpoint.path);
-  const Field type = metadata_[gguf ? "general.architecture" : "model_type"];
-  type_ = type.text();
-
   const FamilyFiles files = parse_family_files();
-  std::string supported;
-  for (const auto& [name, file] : files) {
-    for (const Field& candidate : file[format]["type"].items()) {
-      if (candidate.text() == type_) name_ = name;
-      supported += fmt::format("{}{}", supported.empty() ? "" : ", ", candidate.text());
+  const auto [format, type] = identify(checkpoint, files);
+  type_ = type.text();
+  name_ = family_of_type(files, format, type_);
+  if (name_.empty()) {
+    std::string supported;
+    for (const auto& [name, file] : files) {
+      for (const Field& candidate : file[format]["type"].items()) {
+        supported += fmt::format("{}{}", supported.empty() ? "" : ", ", candidate.text());
+      }
     }
+    type.reject("that family is not supported; use a model of one of these: " + supported);
   }
-  if (name_.empty()) type.reject("that family is not supported; use a model of one of these: " + supported);
 
   const Field conventions = files.at("formats/" + format);
   if (const Field key = conventions["text_model_key"]) text_metadata_ = metadata_[key.text()];
+  multimodal_ = text_metadata_.is_object();
+  if (checkpoint.format == Checkpoint::Format::rdrr) {
+    sections_ = {files.at(name_)["rdrr"], files.at("formats/rdrr")};
+    for (const Field& pattern : conventions["multimodal_ignored"].items()) {
+      multimodal_ = multimodal_ || has_tensor(checkpoint, pattern);
+    }
+  }
   for (Field file = files.at(name_); file; file = file["base"] ? files.at(file["base"].text()) : Field()) {
     for (const Field& variant : file[format]["variants"].items()) {
       if (applies(variant)) sections_.push_back(variant);

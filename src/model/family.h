@@ -35,7 +35,7 @@ class Family {
   bool is_overridden(std::string_view name) const { return overrides_.contains(name); }
   bool used_override(std::string_view name) const { return used_overrides_.contains(name); }
   // Whether the text model is only a part of the checkpoint.
-  bool is_multimodal() const { return text_metadata_.is_object(); }
+  bool is_multimodal() const { return multimodal_; }
 
   // What the format means by `value`, from its table of names for that setting. Throws, listing the
   // table, if the value is not in it. An override has our own names already.
@@ -60,6 +60,7 @@ class Family {
   std::map<std::string, Field, std::less<>> overrides_;
   mutable std::set<std::string_view> used_overrides_;
   bool keys_are_nested_ = false;
+  bool multimodal_ = false;
   std::vector<Field> sections_;  // the most specific first
 };
 

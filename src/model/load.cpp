@@ -11,6 +11,7 @@
 #include "model/lower.h"
 #include "model/overrides.h"
 #include "model/pipeline.h"
+#include "model/rdrr_settings.h"
 #include "model/summary.h"
 
 namespace isotone {
@@ -50,9 +51,12 @@ LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options
   Family family(checkpoint);
   if (checkpoint.tensors.empty()) fail("{}", checkpoint.why_no_tensors);
   const Field overrides = parse_setting(options.overrides, "modelOverrides");
-  const Field pipeline = parse_setting(options.pipeline, "pipeline");
+  const bool rdrr = checkpoint.format == Checkpoint::Format::rdrr;
+  Field pipeline = parse_setting(options.pipeline, "pipeline");
+  if (rdrr && pipeline.members().empty()) pipeline = checkpoint.metadata["inference"]["pipeline"];
   const bool overridden = !overrides.members().empty();
   check_override_names(overrides);
+  if (rdrr) apply_rdrr_settings(checkpoint, family);
   apply_overrides(overrides, family);
   ModelSpec spec = read_spec(family, options.context);
   apply_pipeline(pipeline, spec);
@@ -72,6 +76,8 @@ LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options
     model.notes.push_back(
         fmt::format("these settings have no effect on this model: {}", fmt::join(idle, ", ")));
   }
+  model.context_key = family.setting("context_length").path();
+  if (checkpoint.check_data) checkpoint.check_data();
   // The embedding is the first weight.
   model.vocabulary = static_cast<int>(model.program.weights[0].matrix.rows());
   if (family.is_multimodal()) {

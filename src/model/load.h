@@ -32,6 +32,7 @@ struct LoadedModel {
   int context_length = 0;        // the most positions the model was made for
   bool context_is_hard = false;  // its positions are learned, so no setting can go beyond
   bool generates = true;         // it has a head, and no row sees a later one
+  std::string context_key;       // the setting that gives context_length
   int vocabulary = 0;            // the token ids it accepts
   std::vector<std::pair<std::string, std::string>> summary;  // its shapes, for people
   std::vector<std::string> notes;  // what the user should be told about the way it was loaded
@@ -55,7 +56,7 @@ struct LoadedText {
   std::map<std::string, double> sampling;  // by key of the `sampling` section: "temperature", "topK", ...
 };
 
-// `path` is a Hugging Face folder or any part of a GGUF. Reads headers only.
+// `path` is as for read_checkpoint().
 std::shared_ptr<const Checkpoint> open_model(const std::string& path);
 
 // Throws if the config.json of a Hugging Face folder describes a model that cannot run. Needs no weights.

@@ -122,13 +122,17 @@ void apply_layer_pattern(const Field& pattern, Family& family) {
 
 }  // namespace
 
-void apply_overrides(const Field& description, Family& family) {
+void apply_override_fields(const Field& description, Family& family) {
   for (const Rule& rule : kRules) {
     const Field value = description[rule.section][rule.key];
     if (!value.present() || rule.conversion == Conversion::own_reader) continue;
     family.override_setting(std::string(rule.setting), convert(rule, value));
     if (!rule.clears.empty()) family.override_setting(std::string(rule.clears), constant({}));
   }
+}
+
+void apply_overrides(const Field& description, Family& family) {
+  apply_override_fields(description, family);
   apply_layer_pattern(description["layerPattern"], family);
 }
 

@@ -12,6 +12,8 @@ namespace isotone {
 
 // Passes over fields that it does not know, and over `chatTemplate`.
 void apply_overrides(const Field& description, Family& family);
+// The same without `layerPattern`.
+void apply_override_fields(const Field& description, Family& family);
 
 // Throws on a field that is not known, suggesting the nearest.
 void check_override_names(const Field& description);

@@ -18,6 +18,11 @@ std::vector<const char*> suffixes(TensorKind kind) {
   return {kind == TensorKind::codes ? "_blocks" : "_scales"};
 }
 
+// A stem may bring its own separator.
+std::string tensor_name(const std::string& stem, std::string_view suffix) {
+  return stem + std::string(suffix.substr(stem.ends_with('_') && !suffix.empty() ? 1 : 0));
+}
+
 std::vector<int64_t> squeezed(std::vector<int64_t> shape) {
   if (!shape.empty()) shape.erase(std::remove(shape.begin(), shape.end() - 1, 1), shape.end() - 1);
   return shape;
@@ -55,7 +60,7 @@ std::vector<std::string> TensorFinder::stems(Part part) const {
 const Tensors::value_type* TensorFinder::find(Part part, TensorKind kind) const {
   for (const std::string& stem : stems(part)) {
     for (const char* suffix : suffixes(kind)) {
-      const auto found = checkpoint_.tensors.find(stem + suffix);
+      const auto found = checkpoint_.tensors.find(tensor_name(stem, suffix));
       if (found != checkpoint_.tensors.end()) return &*found;
     }
   }
@@ -67,8 +72,8 @@ const Tensors::value_type& TensorFinder::use(Part part, TensorKind kind) {
   if (found == nullptr) {
     if (!knows(part))
       fail("{}: a {} model has no tensor for {}", checkpoint_.path, family_.name(), part.name);
-    fail("{}: the settings call for tensor {}{}, which is missing; download the model again",
-         checkpoint_.path, stems(part)[0], suffixes(kind)[0]);
+    fail("{}: the settings call for tensor {}, which is missing; download the model again", checkpoint_.path,
+         tensor_name(stems(part)[0], suffixes(kind)[0]));
   }
   used_.insert(found->first);
   return *found;

@@ -34,6 +34,13 @@ void complete_from_tokenizer(const Tokenizer& tokenizer, LoadedText& text) {
   if (text.pad_id) text.special_tokens.emplace("pad_token", tokenizer.bytes(*text.pad_id));
 }
 
+LoadedText read_text(const Checkpoint& checkpoint, const TokenizerOptions& options) {
+  if (checkpoint.format == Checkpoint::Format::gguf) return read_gguf_text(checkpoint, options);
+  if (checkpoint.format == Checkpoint::Format::rdrr) return read_rdrr_text(checkpoint, options);
+  if (checkpoint.format == Checkpoint::Format::s0) return read_s0_text(checkpoint, options);
+  return read_hugging_face_text(checkpoint, options);
+}
+
 }  // namespace
 
 void try_tokenizer(const std::function<Tokenizer()>& read, LoadedText& text) {
@@ -82,9 +89,7 @@ std::map<std::string, double> read_sampling(const SamplingFields& fields) {
 }
 
 LoadedText load_text(const Checkpoint& checkpoint, const TokenizerOptions& options) {
-  LoadedText text = checkpoint.format == Checkpoint::Format::gguf
-                        ? read_gguf_text(checkpoint, options)
-                        : read_hugging_face_text(checkpoint, options);
+  LoadedText text = read_text(checkpoint, options);
   if (text.tokenizer) complete_from_tokenizer(*text.tokenizer, text);
   if (text.eos_id) text.stop_ids.push_back(*text.eos_id);
   std::sort(text.stop_ids.begin(), text.stop_ids.end());

@@ -14,6 +14,8 @@ namespace isotone {
 
 LoadedText read_hugging_face_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
 LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
+LoadedText read_rdrr_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
+LoadedText read_s0_text(const Checkpoint& checkpoint, const TokenizerOptions& options);
 
 // Keeps a failure for when text is needed, since a model can still run on token ids.
 void try_tokenizer(const std::function<Tokenizer()>& read, LoadedText& text);

@@ -8,17 +8,11 @@
 #include "base/fail.h"
 #include "system/mapped_file.h"
 #include "tensor/codec.h"
+#include "tensor/matrix_source.h"
 
 namespace isotone {
 
 using Bytes = std::span<const std::byte>;
-
-class Matrix::Source {
- public:
-  virtual ~Source() = default;
-  virtual Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const = 0;
-  virtual void release(int64_t first, int64_t count) const = 0;
-};
 
 namespace {
 
@@ -251,6 +245,7 @@ Matrix Matrix::transposed() const {
 
 Matrix Matrix::converted(DType type) const {
   if (type == type_) return *this;
+  if (const auto exact = source_->exact()) return exact->slice_rows(first_row_, rows_).converted(type);
   return {type, rows_, columns_, std::make_shared<Converted>(*this, type)};
 }
 

@@ -27,6 +27,12 @@ struct GgufVocabulary {
   bool strip_accents = true;
 };
 
+// Two runs of bytes that become one token.
+struct ByteMerge {
+  std::string left;
+  std::string right;
+};
+
 struct TokenizerOptions {
   // Whether text gets a leading space; unset for the tokenizer's own rule.
   std::optional<bool> add_space_prefix;
@@ -48,6 +54,8 @@ class Tokenizer {
  public:
   static Tokenizer from_json(std::string_view text, std::string_view source,
                              const TokenizerOptions& options = {});
+  static Tokenizer from_byte_merges(std::span<const ByteMerge> merges, std::string_view source,
+                                    const TokenizerOptions& options = {});
   static Tokenizer from_gguf(const GgufVocabulary& vocabulary, std::string_view source,
                              const TokenizerOptions& options = {});
 

@@ -169,7 +169,7 @@ TEST(Model, TheContextLimitsThePromptAndTheReply) {
   EXPECT_THROW(model.complete(Ids{}), Error);
   EXPECT_EQ(Model("fixtures/gpt2", {.settings = {{"kvcache.maxSeqLen", "4096"}}}).info().context, 128);
   EXPECT_EQ(error_of([] { Model("fixtures/gpt2").logits(Ids(129, 9)); }),
-            "the prompt has 129 tokens but the context holds 128; shorten it");
+            "the prompt has 129 tokens but the context holds 128; shorten it to fit n_positions");
 }
 
 TEST(Model, SurvivesCancellationInPrefillAndAThrowingCallback) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "hub/checksum.h"
 #include "hub/hub.h"
 #include "isotone/error.h"
 
@@ -109,18 +108,6 @@ TEST(Selection, RefusesPathsThatLeaveTheSnapshot) {
   for (const char* path : {"../m.gguf", "/m.gguf", "a/../../m.gguf", "a//m.gguf", "a\\m.gguf", "a\n.gguf"}) {
     EXPECT_TRUE(is_refused("a/b", {path}, "not safe")) << path;
   }
-}
-
-// Expected values: `git hash-object` and `sha256sum` of "abc".
-TEST(Checksum, IsGitsForSmallFilesAndSha256ForLargeOnes) {
-  Checksum small({.size = 3});
-  Checksum large({.size = 3, .sha256 = "listed"});
-  for (const char* part : {"a", "bc"}) {
-    small.add(part);
-    large.add(part);
-  }
-  EXPECT_EQ(small.finish(), "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f");
-  EXPECT_EQ(large.finish(), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 
 }  // namespace

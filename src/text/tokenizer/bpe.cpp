@@ -81,10 +81,12 @@ void BpeEncoder::propose(int32_t left) {
 
 void BpeEncoder::merge_pieces() {
   for (int32_t left = 0; left < std::ssize(pieces_); ++left) propose(left);
-  while (!heap_.empty()) {
+  for (uint32_t reached = 0; !heap_.empty();) {
     std::pop_heap(heap_.begin(), heap_.end(), std::greater());
     const Candidate best = heap_.back();
     heap_.pop_back();
+    if (model_.merges_once && best.rank < reached) continue;
+    reached = best.rank;
     Piece& first = pieces_[best.left];
     if (first.size == 0 || first.next == kNoPiece) continue;
     Piece& second = pieces_[first.next];

@@ -16,6 +16,7 @@ struct BpeModel {
   MergeTable merges;
   // When not empty it replaces `merges`: any two pieces that spell a token merge, by its score.
   std::vector<float> scores;
+  bool merges_once = false;    // a merge is never returned to, even if a later one makes its pair
   bool ignore_merges = false;  // a word that is a token is not merged from its characters
   // A character that is no token becomes byte tokens, or else the unknown token, or else nothing.
   bool byte_fallback = false;

@@ -1,0 +1,1 @@
+isotone_test(readers isotone_engine)
