@@ -83,6 +83,7 @@ class StatefulModel : public testing::TestWithParam<const char*> {
         make_runtime(model, {.context = 512}, {.device = "cpu", .threads = 1}, [](std::string_view) {}));
   }
 
+ private:
   LoadedModel model_ = load_model(*open_model(path()), {});
 };
 
