@@ -80,7 +80,12 @@ def test_logits_are_the_same_bits_for_any_chunk(logits, model, ids):
 
 def test_seeded_text_is_the_same_without_graphs_and_run_ahead(on_gpu, model):
     command = ["run", model, "Tell me about lighthouses.", "-n", 600, "--ignore-eos", "--seed", 7, "--json"]
-    plain = ["--set", "generation.disableCommandBatching=true", "--set", "generation.disableMultiTokenDecode=true"]
+    plain = [
+        "--set",
+        "generation.disableCommandBatching=true",
+        "--set",
+        "generation.disableMultiTokenDecode=true",
+    ]
     fast, slow = json.loads(on_gpu(*command)), json.loads(on_gpu(*command, *plain))
     assert (fast["text"], fast["logprobs"]) == (slow["text"], slow["logprobs"])
     assert fast["stats"]["gpu"]["batched_steps"] == slow["stats"]["gpu"]["single_steps"] == 600
@@ -91,12 +96,16 @@ def test_a_model_that_overflows_f16(on_gpu, logits, tmp_path):
     model = shutil.copytree(FIXTURE, tmp_path / "overflowing")
     tensors = load_file(FIXTURE / "model.safetensors")
     for name, tensor in tensors.items():
-        tensors[name] = tensor.float() * (2.0**24 if "up_proj" in name else 2.0**-24 if "down_proj" in name else 1)
+        tensors[name] = tensor.float() * (
+            2.0**24 if "up_proj" in name else 2.0**-24 if "down_proj" in name else 1
+        )
     save_file(tensors, model / "model.safetensors")
     prompt = (FIXTURE.parent / "prompt.txt").read_text().strip().split(",")
     expected = np.load(FIXTURE / "logits.npy")
     assert np.abs(logits(model, prompt) - expected).max() < 0.01 * np.abs(expected).max()
-    unguarded = logits(model, prompt, "--kv", "f32", "--set", "compute.rangeAwareSelectiveWidening.enabled=false")
+    unguarded = logits(
+        model, prompt, "--kv", "f32", "--set", "compute.rangeAwareSelectiveWidening.enabled=false"
+    )
     assert not np.isfinite(unguarded).all()
     reply = json.loads(on_gpu("run", model, "--ids", "1,2,3", "-n", 5, "--json"))
     assert reply["stats"]["gpu"]["rescaled_rows"] > 0

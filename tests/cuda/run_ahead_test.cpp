@@ -33,7 +33,9 @@ class StandIn final : public GpuExecutor {
   }
   std::span<const Drawn> collect() override { return {&queue_.at(collected_++), 1}; }
 
-  void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override { inner_->run(step, result, timings); }
+  void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
+    inner_->run(step, result, timings);
+  }
   void copy_block(int32_t from, int32_t to) override { inner_->copy_block(from, to); }
   std::string kernel_set() const override { return "stand-in"; }
   std::vector<KernelInfo> kernels() const override { return {}; }
@@ -50,7 +52,8 @@ class StandIn final : public GpuExecutor {
 // With no steps ahead the engine takes the stand-in for any other backend.
 Runtime runtime_of(int steps_ahead) {
   RandomProgram build(1);
-  auto executor = std::make_unique<StandIn>(build.finish(build.add(Matmul{.input = build.attention(1, {1, 8}, 0), .weight = build.weight(DType::f32, kVocabulary, 8)})));
+  auto executor = std::make_unique<StandIn>(build.finish(build.add(
+      Matmul{.input = build.attention(1, {1, 8}, 0), .weight = build.weight(DType::f32, kVocabulary, 8)})));
   Runtime runtime;
   runtime.gpu = steps_ahead > 0 ? executor.get() : nullptr;
   runtime.executor = std::move(executor);
@@ -65,7 +68,9 @@ const Tokens kPrompt = random_tokens(58, 1);
 
 Tokens reply_of(Engine& engine, int max_tokens, const Tokens& stop_ids, int* batched_steps = nullptr) {
   Tokens ids;
-  const TokenRequest request{.max_tokens = max_tokens, .rule = {.penalty = 1.5F, .penalty_window = 6, .seed = 3}, .stop_ids = stop_ids};
+  const TokenRequest request{.max_tokens = max_tokens,
+                             .rule = {.penalty = 1.5F, .penalty_window = 6, .seed = 3},
+                             .stop_ids = stop_ids};
   const Engine::Outcome outcome = engine.generate(kPrompt, request, [&](std::span<NewToken> tokens) {
     for (const NewToken& token : tokens) ids.push_back(token.id);
     return true;

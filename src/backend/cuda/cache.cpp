@@ -35,14 +35,16 @@ std::byte* Cache::address(int32_t block) {
 }
 
 void Cache::copy_block(int32_t from, int32_t to) {
-  check(cudaMemcpyAsync(address(to), address(from), block_bytes_, cudaMemcpyDeviceToDevice, device_.stream()));
+  check(
+      cudaMemcpyAsync(address(to), address(from), block_bytes_, cudaMemcpyDeviceToDevice, device_.stream()));
 }
 
 int64_t Cache::room(int64_t spare_bytes, int64_t least) const {
   if (block_bytes_ == 0) return std::numeric_limits<int64_t>::max();
   const int64_t slab_bytes = round_up(slab_blocks_ * block_bytes_, kAllocationUnit);
   const int64_t blocks = (free_bytes() - spare_bytes) / slab_bytes * slab_blocks_;
-  if (blocks < least) fail_memory("the cache and the activations", spare_bytes + divide_up(least, slab_blocks_) * slab_bytes);
+  if (blocks < least)
+    fail_memory("the cache and the activations", spare_bytes + divide_up(least, slab_blocks_) * slab_bytes);
   return blocks;
 }
 

@@ -15,7 +15,7 @@ namespace isotone {
 
 struct GpuOptions {
   int least_cache_blocks = 1;  // room for fewer is an error
-  int token_limit = 0;  // if above zero, only lower ids are sampled
+  int token_limit = 0;         // if above zero, only lower ids are sampled
   bool graphs = true;
   bool keep_f32_matrices = false;
   bool keep_f32_tables = false;  // the embedding and the head

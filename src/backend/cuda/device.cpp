@@ -42,9 +42,9 @@ std::vector<std::string> usable_cuda_kernel_sets() {
 
 namespace cuda {
 
-uint64_t* trace_base; int trace_count; const void* trace_kernels[512];  // TUNE
 void check(cudaError_t result) {
-  if (result != cudaSuccess) fail("the GPU failed: {}; --device cpu runs without it", cudaGetErrorString(result));
+  if (result != cudaSuccess)
+    fail("the GPU failed: {}; --device cpu runs without it", cudaGetErrorString(result));
 }
 
 int64_t free_bytes() {
@@ -55,8 +55,10 @@ int64_t free_bytes() {
 }
 
 void fail_memory(std::string_view purpose, int64_t needed) {
-  fail("out of GPU memory for {}: {} MiB are needed and {} MiB are free; use a smaller --quantize, --context or --chunk, or --device cpu",
-       purpose, divide_up(needed, kMebibyte), free_bytes() / kMebibyte);
+  fail(
+      "out of GPU memory for {}: {} MiB are needed and {} MiB are free; use a smaller --quantize, --context "
+      "or --chunk, or --device cpu",
+      purpose, divide_up(needed, kMebibyte), free_bytes() / kMebibyte);
 }
 
 Event make_event(unsigned flags) {
@@ -80,11 +82,12 @@ Device::Device(const std::string& kernel_set) {
   stream_.reset(stream);
 }
 
-int Device::shared_bytes(int blocks) const { return multiprocessor_shared_bytes_ / blocks - kFixedSharedBytes; }
+int Device::shared_bytes(int blocks) const {
+  return multiprocessor_shared_bytes_ / blocks - kFixedSharedBytes;
+}
 
 void Device::set_launch_mode(bool overlap, const int32_t* halted) {
   overlap_ = overlap && kernels_.overlaps_launches;
-  overlap_ = overlap_ && tune("PDL", 1);  // TUNE
   halted_ = halted;
 }
 
@@ -92,9 +95,12 @@ void Device::launch(const void* function, const LaunchShape& shape, void* argume
   if (std::find(prepared_.begin(), prepared_.end(), function) == prepared_.end()) {
     cudaFuncAttributes declared{};
     check(cudaFuncGetAttributes(&declared, function));
-    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(declared.sharedSizeBytes)));
+    check(cudaFuncSetAttribute(
+        function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+        attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(declared.sharedSizeBytes)));
     // Kernels can share a multiprocessor only if they divide its memory alike.
-    check(cudaFuncSetAttribute(function, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
+    check(cudaFuncSetAttribute(function, cudaFuncAttributePreferredSharedMemoryCarveout,
+                               cudaSharedmemCarveoutMaxShared));
     prepared_.push_back(function);
   }
   cudaLaunchAttribute overlap{};
@@ -107,7 +113,6 @@ void Device::launch(const void* function, const LaunchShape& shape, void* argume
                                   .attrs = &overlap,
                                   .numAttrs = overlap_ ? 1U : 0U};
   std::array<void*, 2> parameters{arguments, &halted_};
-  if (trace_base) { trace_kernels[trace_count % 512] = function; halted_ = (const int32_t*)(trace_base + trace_count++ % 512 * 4096); }  // TUNE
   check(cudaLaunchKernelExC(&config, function, parameters.data()));
   ++launches_;
 }
@@ -115,9 +120,9 @@ void Device::launch(const void* function, const LaunchShape& shape, void* argume
 void Buffer::reserve(int64_t bytes) {
   if (bytes <= size_) return;
   if (memory_) {
- check(cudaStreamSynchronize(device_.stream()));
- ++device_.moves_;
-}
+    check(cudaStreamSynchronize(device_.stream()));
+    ++device_.moves_;
+  }
   memory_.reset();
   device_.used_bytes_ -= std::exchange(size_, 0);
   void* memory = nullptr;

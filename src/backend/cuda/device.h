@@ -4,7 +4,6 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,8 +13,6 @@
 #include "backend/cuda/kernels/kernel_set.h"
 
 namespace isotone::cuda {
-
-inline int tune(const char* name, int otherwise) { const char* text = std::getenv(name); return text ? std::atoi(text) : otherwise; }  // TUNE
 
 void check(cudaError_t result);
 

@@ -19,7 +19,9 @@ constexpr int kUsualOutputs = 64;
 class Stopwatch {
  public:
   explicit Stopwatch(double& seconds) : seconds_(seconds) {}
-  ~Stopwatch() { seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+  ~Stopwatch() {
+    seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
   Stopwatch(const Stopwatch&) = delete;
   Stopwatch& operator=(const Stopwatch&) = delete;
 
@@ -51,7 +53,8 @@ class CudaExecutor final : public GpuExecutor {
         stops_(device_, "sampling"),
         ring_(gpu_options.ring_steps) {
     const int64_t spare = workspace_.bytes_for(options.max_rows, std::min(options.max_rows, kUsualOutputs));
-    cache_blocks_ = static_cast<int>(std::min<int64_t>(options.cache_blocks, cache_.room(spare, gpu_options.least_cache_blocks)));
+    cache_blocks_ = static_cast<int>(
+        std::min<int64_t>(options.cache_blocks, cache_.room(spare, gpu_options.least_cache_blocks)));
     if (gpu_options.halts_at_stop) stops_.reserve(stop_bytes(options.max_rows));
   }
 
@@ -68,7 +71,8 @@ class CudaExecutor final : public GpuExecutor {
       if (view.shape.outputs > 0) {
         const Activations logits = workspace_.value(program_.result);
         const size_t row_bytes = logits.width * sizeof(float);
-        check(cudaMemcpy2DAsync(result.data(), row_bytes, logits.data, logits.stride * sizeof(float), row_bytes, view.shape.outputs, cudaMemcpyDeviceToHost, device_.stream()));
+        check(cudaMemcpy2DAsync(result.data(), row_bytes, logits.data, logits.stride * sizeof(float),
+                                row_bytes, view.shape.outputs, cudaMemcpyDeviceToHost, device_.stream()));
       }
       wait_for_all();
       note(status);
@@ -81,13 +85,15 @@ class CudaExecutor final : public GpuExecutor {
     const auto outputs = static_cast<int>(draws.size());
     drawn_.resize(outputs);
     collected_ = 0;
-    if (gpu_options_.halts_at_stop) check(cudaMemsetAsync(stops_.data(), 0, stop_bytes(outputs), device_.stream()));
+    if (gpu_options_.halts_at_stop)
+      check(cudaMemsetAsync(stops_.data(), 0, stop_bytes(outputs), device_.stream()));
     Step next = step;
     for (int ahead = 0; ahead < steps; ++ahead) {
       if (ahead > 0) next = continuation(step, ahead);
       RingSlot& slot = ring_.at(ahead);
       slot.results.reserve(round_up(outputs, kUsualOutputs) * int64_t{sizeof(DrawResult)});
-      enqueue(next, {.draws = draws, .ahead = ahead, .results = slot.results.data<DrawResult>()}, slot, /*timed=*/false);
+      enqueue(next, {.draws = draws, .ahead = ahead, .results = slot.results.data<DrawResult>()}, slot,
+              /*timed=*/false);
       check(cudaEventRecord(slot.done.get(), device_.stream()));
     }
   }
@@ -102,8 +108,11 @@ class CudaExecutor final : public GpuExecutor {
     const auto* results = slot.results.data<DrawResult>();
     note(results[0].status);
     std::transform(results, results + drawn_.size(), drawn_.begin(), [](const DrawResult& result) {
-      const double log_total = result.best + std::log(static_cast<double>(result.total_weight) / sampling::kFullWeight);
-      return Drawn{.id = result.id, .logprob = static_cast<float>(result.logit - log_total), .saw_nan = result.saw_nan != 0};
+      const double log_total =
+          result.best + std::log(static_cast<double>(result.total_weight) / sampling::kFullWeight);
+      return Drawn{.id = result.id,
+                   .logprob = static_cast<float>(result.logit - log_total),
+                   .saw_nan = result.saw_nan != 0};
     });
     return drawn_;
   }
@@ -116,7 +125,8 @@ class CudaExecutor final : public GpuExecutor {
     std::vector<KernelInfo> kernels;
     for (const Stage& stage : plan_.stages) {
       kernels.push_back({.kind = stage.kind, .name = kernel_set() + " " + stage.name});
-      for (const Operation& operation : stage.operations) kernels.back().operation_ids.push_back(operation.id);
+      for (const Operation& operation : stage.operations)
+        kernels.back().operation_ids.push_back(operation.id);
     }
     return kernels;
   }
@@ -132,7 +142,11 @@ class CudaExecutor final : public GpuExecutor {
 
   // Plans twice: to learn the weights' size, and then to copy them.
   Plan load() {
-    const Planner planner{.program = program_, .options = options_, .gpu_options = gpu_options_, .weights = weights_, .cache = cache_};
+    const Planner planner{.program = program_,
+                          .options = options_,
+                          .gpu_options = gpu_options_,
+                          .weights = weights_,
+                          .cache = cache_};
     make_plan(planner);
     weights_.allocate();
     Plan plan = make_plan(planner);
@@ -156,7 +170,10 @@ class CudaExecutor final : public GpuExecutor {
     for (int i = 0; i < count; ++i) {
       const StepSequence& sequence = first.sequences[i];
       next_tokens_[i] = future_token(ahead - 1, i, count);
-      next_sequences_[i] = {.first_row = i, .rows = 1, .first_position = sequence.first_position + sequence.rows + ahead - 1, .blocks = sequence.blocks};
+      next_sequences_[i] = {.first_row = i,
+                            .rows = 1,
+                            .first_position = sequence.first_position + sequence.rows + ahead - 1,
+                            .blocks = sequence.blocks};
       next_outputs_[i] = i;
     }
     return {.tokens = next_tokens_, .sequences = next_sequences_, .output_rows = next_outputs_};
@@ -168,7 +185,8 @@ class CudaExecutor final : public GpuExecutor {
     workspace_.prepare(view, gpu_options_.ring_steps);
     device_.set_launch_mode(!timed, view.shape.samples ? stops_.data<int32_t>() : nullptr);
     if (gpu_options_.graphs && !timed && !view.shape.has_large_tasks && view.shape.rows <= kMostGraphRows) {
-      statistics_.submissions += graphs_.launch(view.shape, [this, &view] { launch_all(view, /*timed=*/false); });
+      statistics_.submissions +=
+          graphs_.launch(view.shape, [this, &view] { launch_all(view, /*timed=*/false); });
     } else {
       const int64_t before = device_.launches();
       launch_all(view, timed);
@@ -179,7 +197,11 @@ class CudaExecutor final : public GpuExecutor {
 
   void launch_all(const StepView& view, bool timed) {
     SamplerArguments sampler = workspace_.sampler();
-    const Frame frame{.device = device_, .workspace = workspace_, .step = view, .sampled = sampler.sampled, .guard = {gpu_options_.f16_threshold, view.status}};
+    const Frame frame{.device = device_,
+                      .workspace = workspace_,
+                      .step = view,
+                      .sampled = sampler.sampled,
+                      .guard = {gpu_options_.f16_threshold, view.status}};
     while (timed && marks_.size() <= plan_.stages.size()) marks_.push_back(make_event(cudaEventDefault));
     if (timed) check(cudaEventRecord(marks_[0].get(), device_.stream()));
     for (size_t i = 0; i < plan_.stages.size(); ++i) {
@@ -188,14 +210,18 @@ class CudaExecutor final : public GpuExecutor {
       if (timed) check(cudaEventRecord(marks_[i + 1].get(), device_.stream()));
     }
     if (!view.shape.samples) return;
-    if (gpu_options_.token_limit > 0) sampler.logits.width = std::min(sampler.logits.width, gpu_options_.token_limit);
+    if (gpu_options_.token_limit > 0)
+      sampler.logits.width = std::min(sampler.logits.width, gpu_options_.token_limit);
     sampler.orders = view.orders;
     sampler.status = view.status;
     sampler.stops = stops_.data<int32_t>();
-    const LaunchShape slices{.grid = dim3(kSamplerSlices, view.shape.outputs), .block = dim3(kSliceThreads), .shared_bytes = 4 * divide_up(sampler.logits.width, 32 * kSamplerSlices)};
+    const LaunchShape slices{.grid = dim3(kSamplerSlices, view.shape.outputs),
+                             .block = dim3(kSliceThreads),
+                             .shared_bytes = 4 * divide_up(sampler.logits.width, 32 * kSamplerSlices)};
     device_.launch(device_.kernels().survey_logits, slices, sampler);
     device_.launch(device_.kernels().gather_candidates, slices, sampler);
-    device_.launch(device_.kernels().pick_token, {.grid = dim3(view.shape.outputs), .block = dim3(kPickThreads)}, sampler);
+    device_.launch(device_.kernels().pick_token,
+                   {.grid = dim3(view.shape.outputs), .block = dim3(kPickThreads)}, sampler);
   }
 
   void report_timings(const Step& step, std::vector<KernelTiming>& timings) const {
@@ -203,7 +229,8 @@ class CudaExecutor final : public GpuExecutor {
     for (size_t i = 0; i < plan_.stages.size(); ++i) {
       float milliseconds = 0;
       check(cudaEventElapsedTime(&milliseconds, marks_[i].get(), marks_[i + 1].get()));
-      KernelTiming timing{.kernel = static_cast<int>(i), .start_seconds = start, .seconds = milliseconds / 1000.0};
+      KernelTiming timing{
+          .kernel = static_cast<int>(i), .start_seconds = start, .seconds = milliseconds / 1000.0};
       for (const Operation& operation : plan_.stages[i].operations) {
         const Work work = count_work(program_, operation.action, step, options_.kv_type);
         timing.bytes += work.bytes;
@@ -243,7 +270,8 @@ class CudaExecutor final : public GpuExecutor {
 
 namespace isotone {
 
-std::unique_ptr<GpuExecutor> make_cuda_executor(Program program, const ExecutorOptions& options, const GpuOptions& gpu_options) {
+std::unique_ptr<GpuExecutor> make_cuda_executor(Program program, const ExecutorOptions& options,
+                                                const GpuOptions& gpu_options) {
   return std::make_unique<cuda::CudaExecutor>(std::move(program), options, gpu_options);
 }
 

@@ -26,7 +26,8 @@ Graphs::Graph Graphs::capture(const std::function<void()>& launch_all) {
 }
 
 int64_t Graphs::launch(const StepShape& shape, const std::function<void()>& launch_all) {
-  if (std::exchange(moves_, device_.moves()) != device_.moves() || graphs_.size() > kMostShapes) graphs_.clear();
+  if (std::exchange(moves_, device_.moves()) != device_.moves() || graphs_.size() > kMostShapes)
+    graphs_.clear();
   const auto [entry, is_new] = graphs_.try_emplace(shape);
   if (is_new) {
     const int64_t before = device_.launches();

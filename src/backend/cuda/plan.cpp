@@ -23,10 +23,11 @@ bool reads_packed(const Planner& planner, WeightId table) {
   if (!planner.is_narrowed(table)) return false;
   const Weight& weight = planner.program.weights[table];
   if (weight.matrix.type() == DType::f32 && weight.role == Role::embedding) return true;
-  return std::any_of(planner.program.operations.begin(), planner.program.operations.end(), [&](const Operation& operation) {
-    const auto* matmul = std::get_if<Matmul>(&operation.action);
-    return matmul != nullptr && matmul->weight == table;
-  });
+  return std::any_of(planner.program.operations.begin(), planner.program.operations.end(),
+                     [&](const Operation& operation) {
+                       const auto* matmul = std::get_if<Matmul>(&operation.action);
+                       return matmul != nullptr && matmul->weight == table;
+                     });
 }
 
 Launch launch_embed(Planner& planner, const Embed& op) {
@@ -47,8 +48,9 @@ Launch launch_embed(Planner& planner, const Embed& op) {
 
 Launch launch_norm(const Planner& planner, const Norm& op) {
   return [op, norm = planner.normaliser(op)](const Frame& frame, int rows) {
-    frame.device.launch(frame.device.kernels().norm, {.grid = dim3(rows), .block = dim3(kRowThreads)},
-                        {.input = frame.workspace.value(op.input), .output = frame.workspace.value(op.output), .norm = norm});
+    frame.device.launch(
+        frame.device.kernels().norm, {.grid = dim3(rows), .block = dim3(kRowThreads)},
+        {.input = frame.workspace.value(op.input), .output = frame.workspace.value(op.output), .norm = norm});
   };
 }
 
@@ -65,7 +67,9 @@ Launch launch_elementwise(const Activate& op, bool adds) {
 
 Launch launch_select(const SelectOutputs& op) {
   return [op](const Frame& frame, int rows) {
-    const SelectArguments arguments{.input = frame.workspace.value(op.input), .output = frame.workspace.value(op.output), .rows = frame.step.output_rows};
+    const SelectArguments arguments{.input = frame.workspace.value(op.input),
+                                    .output = frame.workspace.value(op.output),
+                                    .rows = frame.step.output_rows};
     if (arguments.input.data == arguments.output.data) return;
     frame.device.launch(frame.device.kernels().select_rows, over_elements(rows, arguments.output), arguments);
   };
@@ -82,7 +86,8 @@ Stage plan_single(Planner& planner, std::span<const Operation> operations) {
   } else if (const auto* activate = std::get_if<Activate>(&action)) {
     stage.launch = launch_elementwise(*activate, /*adds=*/false);
   } else if (const auto* add = std::get_if<Add>(&action)) {
-    stage.launch = launch_elementwise({.input = add->left, .factor = add->right, .output = add->output}, /*adds=*/true);
+    stage.launch =
+        launch_elementwise({.input = add->left, .factor = add->right, .output = add->output}, /*adds=*/true);
   } else if (const auto* select = std::get_if<SelectOutputs>(&action)) {
     stage.launch = launch_select(*select);
   } else {
@@ -98,14 +103,20 @@ bool Planner::is_narrowed(WeightId weight) const {
   const Weight& found = program.weights[weight];
   if (found.matrix.type() != DType::f32) return true;
   const bool is_table = found.role == Role::embedding || found.role == Role::head;
-  return found.role != Role::router && !(is_table ? gpu_options.keep_f32_tables : gpu_options.keep_f32_matrices);
+  return found.role != Role::router &&
+         !(is_table ? gpu_options.keep_f32_tables : gpu_options.keep_f32_matrices);
 }
 
 Normaliser Planner::normaliser(const Norm& op) const {
-  return {.scale = weights.vector(op.scale), .bias = weights.vector(op.bias), .epsilon = op.epsilon, .centres = op.kind == Norm::Kind::layer};
+  return {.scale = weights.vector(op.scale),
+          .bias = weights.vector(op.bias),
+          .epsilon = op.epsilon,
+          .centres = op.kind == Norm::Kind::layer};
 }
 
-bool Planner::covers_row(const Norm& op) const { return program.weights[op.scale].matrix.columns() == program.values[op.input].width; }
+bool Planner::covers_row(const Norm& op) const {
+  return program.weights[op.scale].matrix.columns() == program.values[op.input].width;
+}
 
 Plan make_plan(Planner planner) {
   planner.readers = count_readers(planner.program);

@@ -21,7 +21,8 @@ struct Chain {
 bool extend(const Planner& planner, std::vector<Chain>& chains, const Action& action) {
   Chain link;
   if (const auto* norm = std::get_if<Norm>(&action); norm != nullptr && !planner.covers_row(*norm)) {
-    link = {norm->input, norm->output, norm, nullptr, static_cast<int>(planner.program.weights[norm->scale].matrix.columns())};
+    link = {norm->input, norm->output, norm, nullptr,
+            static_cast<int>(planner.program.weights[norm->scale].matrix.columns())};
   } else if (const auto* rope = std::get_if<Rope>(&action)) {
     link = {rope->input, rope->output, nullptr, rope, rope->head_dim};
   } else {
@@ -54,11 +55,13 @@ HeadWork find_head_work(const Planner& planner, std::span<const Operation> opera
   while (count < operations.size() && extend(planner, chains, operations[count].action)) ++count;
   if (const auto* store = action_at<StoreKv>(operations, count)) {
     const int head_dim = planner.program.cache_layers[store->cache_layer].head_dim;
-    HeadWork work{.keys = {.input = store->keys, .head_dim = head_dim}, .store = store, .operations = count + 1};
+    HeadWork work{
+        .keys = {.input = store->keys, .head_dim = head_dim}, .store = store, .operations = count + 1};
     bool fits = true;
     for (const Chain& chain : chains) {
       const bool is_keys = chain.output == store->keys;
-      fits = fits && chain.head_dim == head_dim && chain.output != store->values && planner.program.values[chain.input].rows == Rows::tokens &&
+      fits = fits && chain.head_dim == head_dim && chain.output != store->values &&
+             planner.program.values[chain.input].rows == Rows::tokens &&
              (is_keys ? planner.readers[chain.output] == 1 : work.queries.input == kNone);
       (is_keys ? work.keys : work.queries) = chain;
     }
@@ -85,17 +88,33 @@ void launch_tasks(const Frame& frame, AttentionArguments arguments) {
   Device& device = frame.device;
   const StepShape& shape = frame.step.shape;
   const int padded_dim = arguments.cache.padded_dim;
+  constexpr int kSmallSlots = 6;  // of tiles of keys or values
+  constexpr int kLargeSlots = 12;
   constexpr int kScoreBytes = 4096;  // what the small kernel declares beyond any other
   const KernelSet& kernels = device.kernels();
   const int tile_bytes = kBlockPositions * padded_dim * 2;
-  const auto launch = [&](Kernel<AttentionArguments> kernel, const TaskList* list, int blocks, int threads, int slots) {
+  const auto launch = [&](Kernel<AttentionArguments> kernel, const TaskList* list, int blocks, int threads,
+                          int slots) {
     arguments.list = list;
     arguments.slots = std::min(slots, (device.shared_bytes(1) - kScoreBytes) / tile_bytes);
-    device.launch(kernel, {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = arguments.slots * tile_bytes}, arguments);
+    device.launch(
+        kernel, {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = arguments.slots * tile_bytes},
+        arguments);
   };
-  if (shape.has_small_tasks) launch(kernels.attention_small[padded_dim / 128], frame.step.small_tasks, tune("AT_GRID", 2) * device.multiprocessors(), kSmallAttentionThreads, tune("AT_SLOTS", 6));
-  if (shape.has_partials) device.launch(kernels.fold_segments, {.grid = dim3(shape.rows, arguments.group * arguments.cache.kv_heads), .block = dim3(kFoldThreads)}, arguments);
-  if (shape.has_large_tasks) launch(kernels.attention_large[padded_dim / 128], frame.step.large_tasks, device.multiprocessors(), kLargeAttentionThreads, tune("AL_SLOTS", 12));
+  if (shape.has_small_tasks) {
+    launch(kernels.attention_small[padded_dim / 128], frame.step.small_tasks, 2 * device.multiprocessors(),
+           kSmallAttentionThreads, kSmallSlots);
+  }
+  if (shape.has_partials) {
+    device.launch(
+        kernels.fold_segments,
+        {.grid = dim3(shape.rows, arguments.group * arguments.cache.kv_heads), .block = dim3(kFoldThreads)},
+        arguments);
+  }
+  if (shape.has_large_tasks) {
+    launch(kernels.attention_large[padded_dim / 128], frame.step.large_tasks, device.multiprocessors(),
+           kLargeAttentionThreads, kLargeSlots);
+  }
 }
 
 }  // namespace
@@ -118,7 +137,8 @@ Stage plan_heads(Planner& planner, std::span<const Operation> operations) {
     arguments.cache.blocks = frame.step.blocks;
     arguments.places = frame.step.places;
     arguments.status = frame.step.status;
-    const dim3 grid(rows, divide_up(arguments.heads + arguments.cache.kv_heads, kWarps), divide_up(arguments.head_dim, 64));
+    const dim3 grid(rows, divide_up(arguments.heads + arguments.cache.kv_heads, kWarps),
+                    divide_up(arguments.head_dim, 64));
     frame.device.launch(frame.device.kernels().heads, {.grid = grid, .block = dim3(32, kWarps)}, arguments);
   };
   return {.operations = operations.first(work.operations),
@@ -132,8 +152,13 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
   if (op == nullptr) return {};
   const CacheLayer& layer = planner.program.cache_layers[op->cache_layer];
   const int heads = planner.program.values[op->output].width / layer.head_dim;
-  const AttentionArguments fixed{.cache = planner.cache.layer(op->cache_layer), .head_dim = layer.head_dim, .group = heads / layer.kv_heads, .window = op->window, .scale = op->scale};
-  const bool plain = planner.options.f32_activations || fixed.cache.is_f32 || layer.head_dim % 2 != 0 || layer.head_dim > 256 || fixed.group > kLargeTaskQueries;
+  const AttentionArguments fixed{.cache = planner.cache.layer(op->cache_layer),
+                                 .head_dim = layer.head_dim,
+                                 .group = heads / layer.kv_heads,
+                                 .window = op->window,
+                                 .scale = op->scale};
+  const bool plain = planner.options.f32_activations || fixed.cache.is_f32 || layer.head_dim % 2 != 0 ||
+                     layer.head_dim > 256 || fixed.group > kLargeTaskQueries;
   if (!plain) {
     Plan& plan = planner.plan;
     plan.query_group = std::max(plan.query_group, fixed.group);
@@ -149,9 +174,13 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
     arguments.partials = frame.workspace.attention_partials();
     if (!plain) return launch_tasks(frame, arguments);
     const KernelSet& kernels = frame.device.kernels();
-    frame.device.launch(fixed.cache.is_f32 ? kernels.plain_attention_f32 : kernels.plain_attention_f16, {.grid = dim3(rows, heads), .block = dim3(32)}, arguments);
+    frame.device.launch(fixed.cache.is_f32 ? kernels.plain_attention_f32 : kernels.plain_attention_f16,
+                        {.grid = dim3(rows, heads), .block = dim3(32)}, arguments);
   };
-  return {.operations = operations.first(1), .kind = "attention", .name = plain ? "plain" : "flash", .launch = launch};
+  return {.operations = operations.first(1),
+          .kind = "attention",
+          .name = plain ? "plain" : "flash",
+          .launch = launch};
 }
 
 }  // namespace isotone::cuda

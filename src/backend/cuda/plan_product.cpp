@@ -10,7 +10,7 @@
 namespace isotone::cuda {
 namespace {
 
-constexpr int kLead = 256;
+constexpr int kLead = 256;  // bytes of shared memory
 
 // A product with its weights in place, and its values still to be looked up.
 struct PlannedProduct {
@@ -45,43 +45,46 @@ void cut_segments(Product& product, int columns) {
 }
 
 RowSource source_of(const Frame& frame, const PlannedProduct& planned) {
-  return {.input = frame.workspace.value(planned.input), .norm = planned.norm, .guard = frame.guard, .padded_columns = planned.product.padded_columns};
+  return {.input = frame.workspace.value(planned.input),
+          .norm = planned.norm,
+          .guard = frame.guard,
+          .padded_columns = planned.product.padded_columns};
 }
 
 // False if the rows are too many or too long for it.
 bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Product& product) {
   Device& device = frame.device;
-  if (product.rows > tune("MV_ROWS", 2)) return false;  // TUNE
   if (product.rows > kMatvecRows) return false;
   const int input_bytes = product.rows * (product.padded_columns + kMatvecRowPadding) * 2;
   // Two products share each multiprocessor, but two blocks of one product must not: the others would
   // wait for them. So a product that leads takes just over half of the shared memory, and the next
   // finds one place beside each of its blocks.
   const bool shares = device.kernels().overlaps_launches;
-  const int room = (shares ? device.shared_bytes(2) + (planned.leads ? kLead : -kLead) : device.shared_bytes(1)) - input_bytes;
-  int ring_bytes = std::min(room / kMatvecWarps / 32 * 32, kMatvecSlots * planned.tile_bytes);
-  ring_bytes = std::min(ring_bytes, tune("MV_SLOTS", 4) * planned.tile_bytes);  // TUNE
-  if (ring_bytes < 2 * planned.tile_bytes) return false;
+  const int room =
+      (shares ? device.shared_bytes(2) + (planned.leads ? kLead : -kLead) : device.shared_bytes(1)) -
+      input_bytes;
+  const int ring_bytes = kMatvecSlots * planned.tile_bytes;
+  if (kMatvecWarps * ring_bytes > room) return false;
   device.launch(device.kernels().matvec,
                 {.grid = dim3(device.multiprocessors()),
                  .block = dim3(kRowThreads),
                  .shared_bytes = (shares ? room : kMatvecWarps * ring_bytes) + input_bytes},
-                {.product = product, .source = source_of(frame, planned), .ring_bytes = ring_bytes,
-                 .prefetched_tiles = product.gated ? tune("GU_L2", 0) : 0, .late = product.gated && tune("GU_L2", 0) ? 0 : tune("LATE_L2", 0)});
+                {.product = product, .source = source_of(frame, planned), .ring_bytes = ring_bytes});
   return true;
 }
 
 void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Product& product) {
   Device& device = frame.device;
-  MatmulArguments arguments{.product = product, .input = frame.workspace.narrow_rows(), .weight_slot_bytes = kBandPanels * planned.tile_bytes};
+  MatmulArguments arguments{.product = product,
+                            .input = frame.workspace.narrow_rows(),
+                            .weight_slot_bytes = kBandPanels * planned.tile_bytes};
   device.launch(device.kernels().narrow, {.grid = dim3(product.rows), .block = dim3(kRowThreads)},
                 {.source = source_of(frame, planned), .output = arguments.input});
 
   // The largest tile that the rows half fill, and that leaves few multiprocessors idle.
   const auto tiles = [&](int size) { return product.bands * divide_up(product.rows, 32 << size); };
-  const auto fills_device = [&](int size) { return 100 * tiles(size) >= tune("MM_FILL", 70) * device.multiprocessors(); };
+  const auto fills_device = [&](int size) { return 10 * tiles(size) >= 7 * device.multiprocessors(); };
   int size = product.segments == 1 && device.kernels().matmul[3].function != nullptr ? 3 : 2;
-  size = std::min(size, tune("MM_SIZE", 3));  // TUNE
   while (size > 0 && (product.rows <= 16 << size || !fills_device(size))) --size;
   int tasks = tiles(size);
   if (!fills_device(size) && product.segments > 1 && tasks * product.segments <= Workspace::kPartialTiles) {
@@ -97,13 +100,14 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
   const int room = device.shared_bytes(resident);
   // Both rings reach about equally far ahead.
   const int tile_chunks = product.parts[0].weights.tile_chunks;
-  arguments.weight_slots = std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes / strips), 2, kMaxSlots);
-  arguments.weight_slots = std::min(arguments.weight_slots, (room - 2 * input_bytes) / arguments.weight_slot_bytes);
-  arguments.stagger = size == 2 ? tune("MM_STAG", 0) : 0; if (size == 2) arguments.weight_slots += tune("MM_W2", 0);  // TUNE
+  arguments.weight_slots =
+      std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes / strips), 2, kMaxSlots);
+  arguments.weight_slots =
+      std::min(arguments.weight_slots, (room - 2 * input_bytes) / arguments.weight_slot_bytes);
   const int weight_bytes = arguments.weight_slots * arguments.weight_slot_bytes;
   arguments.input_slots = std::min((room - weight_bytes) / input_bytes, kMaxSlots);
   device.launch(device.kernels().matmul[size],
-                {.grid = dim3(std::min(tasks, (size == 0 ? tune("MM_RES", resident) : 1) * device.multiprocessors())),
+                {.grid = dim3(std::min(tasks, resident * device.multiprocessors())),
                  .block = dim3(matmul_threads(32 << size)),
                  .shared_bytes = weight_bytes + arguments.input_slots * input_bytes},
                 arguments);
@@ -141,26 +145,34 @@ Stage plan_plain(Planner& planner, std::span<const Operation> operations) {
     arguments.output = frame.workspace.value(op.output);
     arguments.rows = rows;
     frame.device.launch(frame.device.kernels().plain_matmul,
-                        {.grid = dim3(divide_up(arguments.output.width, kWarps), divide_up(rows, kPlainRows)), .block = dim3(32, kWarps)}, arguments);
+                        {.grid = dim3(divide_up(arguments.output.width, kWarps), divide_up(rows, kPlainRows)),
+                         .block = dim3(32, kWarps)},
+                        arguments);
   };
-  return {.operations = operations.first(1), .kind = "matmul", .name = "plain " + std::string(info(fixed.weights.type).name), .launch = launch};
+  return {.operations = operations.first(1),
+          .kind = "matmul",
+          .name = "plain " + std::string(info(fixed.weights.type).name),
+          .launch = launch};
 }
 
 // How many of the first operations are tensor-core products of one input that can share a launch.
 size_t count_parts(const Planner& planner, std::span<const Operation> operations) {
-  if (const auto* gated = action_at<GatedMatmul>(operations, 0)) return planner.is_narrowed(gated->gate) ? 1 : 0;
+  if (const auto* gated = action_at<GatedMatmul>(operations, 0))
+    return planner.is_narrowed(gated->gate) ? 1 : 0;
   size_t count = 0;
   for (; count < kMaxParts; ++count) {
     const auto* matmul = action_at<Matmul>(operations, count);
     if (matmul == nullptr || !planner.is_narrowed(matmul->weight)) break;
-    if (count > 0 && (matmul->input != action_at<Matmul>(operations, 0)->input || matmul->residual != kNone)) break;
+    if (count > 0 && (matmul->input != action_at<Matmul>(operations, 0)->input || matmul->residual != kNone))
+      break;
   }
   return count;
 }
 
 // Whether `parts` products that follow the norm are all that read it.
 bool absorbs(const Planner& planner, const Norm& norm, std::span<const Operation> following, size_t parts) {
-  if (parts == 0 || !planner.covers_row(norm) || std::cmp_not_equal(planner.readers[norm.output], parts)) return false;
+  if (parts == 0 || !planner.covers_row(norm) || std::cmp_not_equal(planner.readers[norm.output], parts))
+    return false;
   const auto* matmul = action_at<Matmul>(following, 0);
   return (matmul != nullptr ? matmul->input : action_at<GatedMatmul>(following, 0)->input) == norm.output;
 }
@@ -196,7 +208,8 @@ Stage plan_product(Planner& planner, std::span<const Operation> operations) {
   cut_segments(planned.product, planner.program.values[planned.input].width);
   planner.plan.narrow_columns = std::max(planner.plan.narrow_columns, planned.product.padded_columns);
   std::string name;
-  for (int i = 0; i < planned.parts; ++i) name.append(i > 0 ? "+" : "").append(info(planned.product.parts[i].weights.type).name);
+  for (int i = 0; i < planned.parts; ++i)
+    name.append(i > 0 ? "+" : "").append(info(planned.product.parts[i].weights.type).name);
   return {.operations = operations.first(operations.size() - products.size() + parts),
           .kind = "matmul",
           .name = name,

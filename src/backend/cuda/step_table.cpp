@@ -28,7 +28,9 @@ struct Section {
   std::span<const T> items;
   size_t offset = 0;
 
-  Section(std::span<const T> list, size_t& end) : items(list), offset(end) { end += round_up(list.size_bytes(), kAlignment); }
+  Section(std::span<const T> list, size_t& end) : items(list), offset(end) {
+    end += round_up(list.size_bytes(), kAlignment);
+  }
   T* in(std::byte* table) const { return reinterpret_cast<T*>(table + offset); }
   void copy_to(std::byte* table) const { std::copy(items.begin(), items.end(), in(table)); }
 };
@@ -36,7 +38,10 @@ struct Section {
 }  // namespace
 
 StepTable::StepTable(Device& device, Cache& cache, int query_group)
-    : device_(device), cache_(cache), query_group_(query_group), table_(device, "the description of a step") {}
+    : device_(device),
+      cache_(cache),
+      query_group_(query_group),
+      table_(device, "the description of a step") {}
 
 void StepTable::list_rows_and_blocks(const Step& step) {
   places_.clear();
@@ -47,19 +52,26 @@ void StepTable::list_rows_and_blocks(const Step& step) {
   for (const StepSequence& sequence : step.sequences) {
     const auto first_block = static_cast<int32_t>(blocks_.size());
     for (int i = 0; i < sequence.rows; ++i) {
-      places_.push_back({.token = step.tokens[sequence.first_row + i], .position = sequence.first_position + i, .first_block = first_block});
+      places_.push_back({.token = step.tokens[sequence.first_row + i],
+                         .position = sequence.first_position + i,
+                         .first_block = first_block});
     }
-    for (const int32_t block : sequence.blocks.first(divide_up(sequence.first_position + sequence.rows, kBlockPositions))) {
+    for (const int32_t block :
+         sequence.blocks.first(divide_up(sequence.first_position + sequence.rows, kBlockPositions))) {
       blocks_.push_back(cache_.address(block));
     }
     if (query_group_ > 0) list_tasks(sequence, first_block);
   }
   // The longest start first.
-  std::sort(large_tasks_.begin(), large_tasks_.end(), [](const AttentionTask& left, const AttentionTask& right) { return left.first_position > right.first_position; });
+  std::sort(large_tasks_.begin(), large_tasks_.end(),
+            [](const AttentionTask& left, const AttentionTask& right) {
+              return left.first_position > right.first_position;
+            });
 }
 
 void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
-  const bool small = query_group_ <= kSmallTaskQueries && sequence.rows * query_group_ <= kMostSmallTasks * kSmallTaskQueries;
+  const bool small = query_group_ <= kSmallTaskQueries &&
+                     sequence.rows * query_group_ <= kMostSmallTasks * kSmallTaskQueries;
   const int task_rows = (small ? kSmallTaskQueries : kLargeTaskQueries) / query_group_;
   for (int done = 0; done < sequence.rows; done += task_rows) {
     AttentionTask task{.first_row = sequence.first_row + done,
@@ -73,7 +85,8 @@ void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
       (small ? small_tasks_ : large_tasks_).push_back(task);
       continue;
     }
-    for (int row = 0; row < task.rows; ++row, partial_rows_ += task.segments) places_[task.first_row + row].first_partial = partial_rows_;
+    for (int row = 0; row < task.rows; ++row, partial_rows_ += task.segments)
+      places_[task.first_row + row].first_partial = partial_rows_;
     for (task.segment = 0; task.segment < task.segments; ++task.segment) small_tasks_.push_back(task);
   }
 }
@@ -88,7 +101,8 @@ void StepTable::list_orders(const StepDraws& draws) {
     const int unknown = std::min(window, draws.ahead);
     const auto known = draw.history.last(std::min<size_t>(window - unknown, draw.history.size()));
     ids_.insert(ids_.end(), known.begin(), known.end());
-    for (int ahead = draws.ahead - unknown; ahead < draws.ahead; ++ahead) ids_.push_back(future_token(ahead, output, outputs));
+    for (int ahead = draws.ahead - unknown; ahead < draws.ahead; ++ahead)
+      ids_.push_back(future_token(ahead, output, outputs));
     ids_.insert(ids_.end(), draw.stop_ids.begin(), draw.stop_ids.end());
     orders_.push_back({.rule = draw.rule,
                        .n = draw.n + draws.ahead,
@@ -124,7 +138,8 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
   const Header header{.small_tasks = {small_tasks.in(table), static_cast<int32_t>(small_tasks_.size())},
                       .large_tasks = {large_tasks.in(table), static_cast<int32_t>(large_tasks_.size())}};
   std::memcpy(staging.data(), &header, sizeof header);
-  [&](const auto&... sections) { (sections.copy_to(staging.data()), ...); }(places, output_rows, orders, blocks, small_tasks, large_tasks, ids);
+  [&](const auto&... sections) { (sections.copy_to(staging.data()), ...); }(
+      places, output_rows, orders, blocks, small_tasks, large_tasks, ids);
   check(cudaMemcpyAsync(table, staging.data(), size, cudaMemcpyHostToDevice, device_.stream()));
 
   auto* copied = table_.data<Header>();
@@ -132,7 +147,7 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
                     .outputs = static_cast<int>(step.output_rows.size()),
                     .has_small_tasks = !small_tasks_.empty(),
                     .has_partials = partial_rows_ > 0,
-.has_large_tasks = !large_tasks_.empty(),
+                    .has_large_tasks = !large_tasks_.empty(),
                     .samples = !orders_.empty()},
           .partial_rows = partial_rows_,
           .status = &copied->status,

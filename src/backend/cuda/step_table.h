@@ -19,7 +19,6 @@ struct StepShape {
   bool has_partials = false;
   bool has_large_tasks = false;
   bool samples = false;
-  int epoch = tune("EPOCH", 0);  // TUNE
 
   auto operator<=>(const StepShape&) const = default;
 };

@@ -12,7 +12,9 @@ constexpr int64_t kPieceBytes = 16 << 20;
 constexpr int64_t kAlignment = 256;
 
 // How many rows travel together: whole bands.
-int64_t piece_rows(const Matrix& matrix) { return std::max<int64_t>(kPieceBytes / matrix.row_bytes() / kBandRows, 1) * kBandRows; }
+int64_t piece_rows(const Matrix& matrix) {
+  return std::max<int64_t>(kPieceBytes / matrix.row_bytes() / kBandRows, 1) * kBandRows;
+}
 
 StoredMatrix describe(const Matrix& matrix, const uint8_t* data, int64_t rows) {
   return {.data = data,
@@ -75,7 +77,8 @@ StoredMatrix WeightStore::stored(WeightId weight) {
   const Matrix& matrix = program_.weights[weight].matrix;
   uint8_t* data = take(matrix.bytes());
   for (int64_t first = 0; staging_ && first < matrix.rows(); first += piece_rows(matrix)) {
-    copy_rows({&matrix, 1}, first, std::min(piece_rows(matrix), matrix.rows() - first), data + first * matrix.row_bytes());
+    copy_rows({&matrix, 1}, first, std::min(piece_rows(matrix), matrix.rows() - first),
+              data + first * matrix.row_bytes());
   }
   return stored_[weight] = describe(matrix, data, matrix.rows());
 }
@@ -100,10 +103,14 @@ PackedMatrix WeightStore::packed(WeightId weight, WeightId odd_rows) {
     const int64_t count = std::min(piece_rows(matrix), rows - first);
     staging_->rows.reserve(count * matrix.row_bytes());
     copy_rows(sources, first, count, staging_->rows.data());
-    const PackArguments arguments{.source = describe(matrix, staging_->rows.data<uint8_t>(), count), .packed = result, .first_row = static_cast<int>(first)};
+    const PackArguments arguments{.source = describe(matrix, staging_->rows.data<uint8_t>(), count),
+                                  .packed = result,
+                                  .first_row = static_cast<int>(first)};
     const int whole_bands = round_up(arguments.source.rows, kBandRows);
     device_.launch(device_.kernels().scale_rows, {.grid = dim3(whole_bands), .block = dim3(32)}, arguments);
-    device_.launch(device_.kernels().pack, {.grid = dim3(whole_bands / kPanelRows, columns / kChunkColumns), .block = dim3(32)}, arguments);
+    device_.launch(device_.kernels().pack,
+                   {.grid = dim3(whole_bands / kPanelRows, columns / kChunkColumns), .block = dim3(32)},
+                   arguments);
   }
   return packed_[{weight, odd_rows}] = result;
 }
@@ -114,7 +121,9 @@ const float* WeightStore::vector(WeightId weight) {
 
 const float* WeightStore::vector(std::span<const float> values) {
   uint8_t* data = take(static_cast<int64_t>(values.size_bytes()));
-  if (staging_) check(cudaMemcpyAsync(data, values.data(), values.size_bytes(), cudaMemcpyHostToDevice, device_.stream()));
+  if (staging_)
+    check(
+        cudaMemcpyAsync(data, values.data(), values.size_bytes(), cudaMemcpyHostToDevice, device_.stream()));
   return reinterpret_cast<const float*>(data);
 }
 

@@ -17,7 +17,10 @@ int stride_of(const Value& value) { return round_up(value.width, 8); }
 size_t kind_of(const Value& value) { return static_cast<size_t>(value.rows); }
 
 // Few sizes, so that memory seldom moves.
-int round_capacity(int count) { return count > kLargestTile ? round_up(count, kLargestTile) : static_cast<int>(std::bit_ceil<unsigned>(count)); }
+int round_capacity(int count) {
+  return count > kLargestTile ? round_up(count, kLargestTile)
+                              : static_cast<int>(std::bit_ceil<unsigned>(count));
+}
 
 }  // namespace
 
@@ -96,7 +99,8 @@ void Workspace::prepare(const StepView& step, int steps) {
 
 int64_t Workspace::bytes_for(int rows, int outputs) const {
   const int64_t row_bytes = kFloat * (row_floats_[0] + 1 + partial_floats_) + int64_t{2} * narrow_columns_;
-  const int64_t output_bytes = kFloat * (row_floats_[1] + int64_t{2} * program_.values[program_.result].width);
+  const int64_t output_bytes =
+      kFloat * (row_floats_[1] + int64_t{2} * program_.values[program_.result].width);
   return round_up(rows, kLargestTile) * row_bytes + round_capacity(outputs) * output_bytes + kPartialSumBytes;
 }
 
@@ -105,16 +109,23 @@ Activations Workspace::value(ValueId id) const {
   if (selects_all_ && places_[id].selected_from != kNone) return value(places_[id].selected_from);
   const Value& value = program_.values[id];
   const Buffer& buffer = value.rows == Rows::tokens ? token_values_ : output_values_;
-  return {.data = buffer.data<float>() + places_[id].offset * capacity_[kind_of(value)], .stride = stride_of(value), .width = value.width};
+  return {.data = buffer.data<float>() + places_[id].offset * capacity_[kind_of(value)],
+          .stride = stride_of(value),
+          .width = value.width};
 }
 
 NarrowRows Workspace::narrow_rows() const {
   const int capacity = round_up(capacity_[0], kLargestTile);
-  return {.data = reinterpret_cast<uint16_t*>(narrow_.data<float>() + capacity), .scales = narrow_.data<float>(), .capacity = capacity};
+  return {.data = reinterpret_cast<uint16_t*>(narrow_.data<float>() + capacity),
+          .scales = narrow_.data<float>(),
+          .capacity = capacity};
 }
 
 SamplerArguments Workspace::sampler() const {
-  return {.logits = value(program_.result), .sampled = sampled_.data<int32_t>(), .surveys = surveys_.data<Survey>(), .candidates = candidates_.data<uint64_t>()};
+  return {.logits = value(program_.result),
+          .sampled = sampled_.data<int32_t>(),
+          .surveys = surveys_.data<Survey>(),
+          .candidates = candidates_.data<uint64_t>()};
 }
 
 }  // namespace isotone::cuda

@@ -41,11 +41,12 @@ class Workspace {
   const Program& program_;
   int narrow_columns_;
   int partial_floats_;
-  std::vector<Place> places_;  // by value
+  std::vector<Place> places_;            // by value
   std::array<int64_t, 2> row_floats_{};  // by Rows
   std::array<int, 2> capacity_{};
   bool selects_all_ = false;
-  Buffer token_values_, output_values_, narrow_, partial_sums_, attention_partials_, arrivals_, surveys_, candidates_, sampled_;
+  Buffer token_values_, output_values_, narrow_, partial_sums_, attention_partials_, arrivals_, surveys_,
+      candidates_, sampled_;
 };
 
 }  // namespace isotone::cuda

@@ -69,7 +69,7 @@ struct PackArguments {
 struct RowPlace {
   int32_t token = 0;  // or -1 - i, for entry i of the tokens sampled while running ahead
   int32_t position = 0;
-  int32_t first_block = 0;  // where its sequence starts in the step's list of blocks
+  int32_t first_block = 0;     // where its sequence starts in the step's list of blocks
   int32_t first_partial = -1;  // the slot of its first segment's attention, if the segments are split up
 };
 
@@ -146,15 +146,13 @@ struct Product {
 
 constexpr int kMatvecWarps = kRowThreads / 32;
 constexpr int kMatvecRows = 4;
-constexpr int kMatvecSlots = 4;
+constexpr int kMatvecSlots = 2;       // tiles in flight for each warp; more read memory less quickly
 constexpr int kMatvecRowPadding = 8;  // puts the rows in different banks
 
 struct MatvecArguments {
   Product product;
   RowSource source;
   int ring_bytes = 0;  // of shared memory, for each warp's weights
-  int prefetched_tiles = 0;
-  int late = 0;
 };
 
 constexpr int kMaxSlots = 16;
@@ -169,7 +167,6 @@ struct MatmulArguments {
   int input_slots = 0;
   int weight_slots = 0;
   int weight_slot_bytes = 0;
-  int stagger = 0;  // TUNE
   // When these are set, each segment goes to a thread block of its own.
   float* partial_sums = nullptr;
   uint32_t* arrivals = nullptr;
@@ -226,8 +223,8 @@ struct AttentionTask {
   int32_t first_block = 0;     // as in RowPlace
   int32_t settled_blocks = 0;  // leading blocks that this step does not write
   int32_t segment = -1;        // or -1 for all
-  int32_t segments = 0;  // slots of partial results for each row
-  int32_t first_partial = 0;  // as in RowPlace, for the first row
+  int32_t segments = 0;        // slots of partial results for each row
+  int32_t first_partial = 0;   // as in RowPlace, for the first row
 };
 
 struct TaskList {

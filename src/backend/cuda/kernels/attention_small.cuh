@@ -11,17 +11,20 @@ namespace {
 constexpr int kSmallWarps = 4;
 
 __device__ inline float* partial_result(const AttentionArguments& a, int slot, int head) {
-  return a.partials + (int64_t{slot} * a.group * a.cache.kv_heads + head) * (a.cache.padded_dim + kPartialExtra);
+  return a.partials +
+         (int64_t{slot} * a.group * a.cache.kv_heads + head) * (a.cache.padded_dim + kPartialExtra);
 }
 
 // Gives every warp the products of the queries with all of a block's keys.
 template <int kDim>
-__device__ inline void share_products(float (&scores)[32], const Queries<kDim>& queries, CacheRing<kDim>& ring, int warp, int& turn) {
+__device__ inline void share_products(float (&scores)[32], const Queries<kDim>& queries,
+                                      CacheRing<kDim, true>& ring, int warp, int& turn) {
   __shared__ float4 shared[2][8][32];
   float own[8] = {};
   const uint32_t keys = ring.acquire() + warp * 16 * kChunkColumns * 2;
 #pragma unroll
-  for (int strip = 0; strip < kDim / 64; ++strip) multiply_by_warp<16, false>(own, queries.narrowed[strip], keys + strip * kStripBytes);
+  for (int strip = 0; strip < kDim / 64; ++strip)
+    multiply_by_warp<16, false>(own, queries.narrowed[strip], keys + strip * kStripBytes);
   turn ^= 1;
   shared[turn][2 * warp][lane_index()] = {own[0], own[1], own[2], own[3]};
   shared[turn][2 * warp + 1][lane_index()] = {own[4], own[5], own[6], own[7]};
@@ -30,16 +33,19 @@ __device__ inline void share_products(float (&scores)[32], const Queries<kDim>& 
 #pragma unroll
   for (int j = 0; j < 8; ++j) {
     const float4 four = shared[turn][j][lane_index()];
-    scores[4 * j] = four.x, scores[4 * j + 1] = four.y, scores[4 * j + 2] = four.z, scores[4 * j + 3] = four.w;
+    scores[4 * j] = four.x, scores[4 * j + 1] = four.y, scores[4 * j + 2] = four.z,
+               scores[4 * j + 3] = four.w;
   }
 }
 
 template <int kDim>
-__device__ inline void attend_small(const AttentionArguments& a, const Assignment& work, CacheRing<kDim>& ring, int warp, int& turn) {
+__device__ inline void attend_small(const AttentionArguments& a, const Assignment& work,
+                                    CacheRing<kDim, true>& ring, int warp, int& turn) {
   constexpr int kColumns = kDim / kSmallWarps;
   const int column = warp * kColumns;
   const bool has_second_rows = work.task.rows * a.group > 8;
-  const Queries<kDim> queries(a, work, 0, /*counts=*/warp == 0 && work.end * kBlockPositions > work.last_position);
+  const Queries<kDim> queries(a, work, 0,
+                              /*counts=*/warp == 0 && work.end * kBlockPositions > work.last_position);
   FoldedSegments<kColumns> result;
 #pragma unroll 1
   for (int block = work.begin; block < work.end;) {
@@ -55,7 +61,8 @@ __device__ inline void attend_small(const AttentionArguments& a, const Assignmen
         queries.score(scores, r, a, work, block);
         softmax.advance(scores, weights, r);
       }
-      multiply_by_warp<kColumns, true>(softmax.sums, weights, ring.acquire() + column / 64 * kStripBytes, column % 64 / 8);
+      multiply_by_warp<kColumns, true>(softmax.sums, weights, ring.acquire() + column / 64 * kStripBytes,
+                                       column % 64 / 8);
       ring.release();
     } while (++block < work.end && block % kSegmentBlocks != 0);
     if (work.task.segment < 0) {
@@ -69,22 +76,27 @@ __device__ inline void attend_small(const AttentionArguments& a, const Assignmen
       const int slot = work.task.first_partial + queries.rows[r] * work.task.segments + work.task.segment;
       auto* partial = reinterpret_cast<float2*>(partial_result(a, slot, queries.heads[r]));
 #pragma unroll
-      for (int j = 0; j < kColumns / 8; ++j) partial[column / 2 + 4 * j + lane_index() % 4] = {softmax.sums[4 * j + 2 * r], softmax.sums[4 * j + 2 * r + 1]};
+      for (int j = 0; j < kColumns / 8; ++j)
+        partial[column / 2 + 4 * j + lane_index() % 4] = {softmax.sums[4 * j + 2 * r],
+                                                          softmax.sums[4 * j + 2 * r + 1]};
       if (threadIdx.x % 4 == 0 && warp == 0) partial[kDim / 2] = {softmax.maximum[r], total};
     }
     return;
   }
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
-    if (queries.exist[r]) result.store(queries.place(a, work, a.output, r) + column, r, a.head_dim - column - lane_index() % 4 * 2);
+    if (queries.exist[r])
+      result.store(queries.place(a, work, a.output, r) + column, r,
+                   a.head_dim - column - lane_index() % 4 * 2);
   }
 }
 
 template <int kDim>
-__global__ __launch_bounds__(kSmallAttentionThreads, kDim <= 128 ? 3 : 1) void attention_small(const __grid_constant__ AttentionArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(kSmallAttentionThreads, kDim <= 128 ? 3 : 1) void attention_small(
+    const __grid_constant__ AttentionArguments a, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   __shared__ uint64_t barriers[2 * kMaxSlots];
-  CacheRing<kDim> ring(a, barriers, kSmallWarps);
+  CacheRing<kDim, true> ring(a, barriers, kSmallWarps);
   const int warp = warp_index();
   if (warp == kSmallWarps) return ring.feed(a);
   int turn = 0;
@@ -92,7 +104,8 @@ __global__ __launch_bounds__(kSmallAttentionThreads, kDim <= 128 ? 3 : 1) void a
 }
 
 // A block a row and head. Partial results come through shared memory, many segments at a time.
-__global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_constant__ AttentionArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_constant__ AttentionArguments a,
+                                                              const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   constexpr int kQuadsAtOnce = 5;
   __shared__ float4 staged[kQuadsAtOnce * kFoldThreads];
@@ -108,7 +121,9 @@ __global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_const
 #pragma unroll
     for (int i = 0; i < kQuadsAtOnce; ++i) {
       const unsigned quad = i * kFoldThreads + threadIdx.x;
-      from[i] = reinterpret_cast<const float4*>(partial_result(a, place.first_partial + min(first + quad / quads, end - 1), blockIdx.y)) + quad % quads;
+      from[i] = reinterpret_cast<const float4*>(
+                    partial_result(a, place.first_partial + min(first + quad / quads, end - 1), blockIdx.y)) +
+                quad % quads;
       asm volatile("" : "+l"(from[i]));
     }
     await_inputs();
@@ -127,7 +142,9 @@ __global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_const
       sum = fold.mix(sum, reinterpret_cast<const float*>(staged + i * quads)[threadIdx.x]);
     }
   }
-  if (threadIdx.x < a.head_dim) a.output.data[int64_t{blockIdx.x} * a.output.stride + blockIdx.y * a.head_dim + threadIdx.x] = sum * fold.normaliser();
+  if (threadIdx.x < a.head_dim)
+    a.output.data[int64_t{blockIdx.x} * a.output.stride + blockIdx.y * a.head_dim + threadIdx.x] =
+        sum * fold.normaliser();
 }
 
 }  // namespace

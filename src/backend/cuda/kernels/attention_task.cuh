@@ -12,7 +12,9 @@ namespace {
 constexpr int kSegmentBlocks = kSegmentPositions / kBlockPositions;
 constexpr int kStripBytes = kBlockPositions * kChunkColumns * 2;
 
-__device__ inline int first_seen(const AttentionArguments& a, int position) { return a.window > 0 ? max(0, position + 1 - a.window) : 0; }
+__device__ inline int first_seen(const AttentionArguments& a, int position) {
+  return a.window > 0 ? max(0, position + 1 - a.window) : 0;
+}
 
 struct Assignment {
   AttentionTask task;
@@ -20,7 +22,8 @@ struct Assignment {
   int last_position;
   int begin, end;  // blocks of the sequence
 
-  __device__ Assignment(const AttentionArguments& a, const TaskList& list, int index) : task(list.tasks[index / a.cache.kv_heads]), kv_head(index % a.cache.kv_heads) {
+  __device__ Assignment(const AttentionArguments& a, const TaskList& list, int index)
+      : task(list.tasks[index / a.cache.kv_heads]), kv_head(index % a.cache.kv_heads) {
     last_position = task.first_position + task.rows - 1;
     begin = first_seen(a, task.first_position) / kBlockPositions;
     end = last_position / kBlockPositions + 1;
@@ -47,26 +50,28 @@ __device__ inline void for_each_assignment(const AttentionArguments& a, Body bod
 }
 
 // The ring of tiles: a block's keys, then its values.
-template <int kDim>
-struct CacheRing : Ring {
+template <int kDim, bool kLanesRead>
+struct CacheRing : Ring<kLanesRead> {
   static constexpr int kTileBytes = kDim / kChunkColumns * kStripBytes;
   uint32_t tiles;
 
-  __device__ CacheRing(const AttentionArguments& a, uint64_t* barriers, int reading_warps) : Ring{shared_address(barriers), a.slots}, tiles(shared_address(aligned_shared_memory())) {
-    init(reading_warps);
+  __device__ CacheRing(const AttentionArguments& a, uint64_t* barriers, int reading_warps)
+      : Ring<kLanesRead>{shared_address(barriers), a.slots}, tiles(shared_address(aligned_shared_memory())) {
+    this->init(reading_warps);
     __syncthreads();
   }
 
   __device__ void feed(const AttentionArguments& a) {
     for_each_assignment(a, [&](const Assignment& work) {
       for (int first = work.begin; first < work.end; first += 32) {
-        const auto own = reinterpret_cast<uint64_t>(cached_keys<__half>(a.cache, work.task.first_block + min(first + lane_index(), work.end - 1), work.kv_head));
+        const auto own = reinterpret_cast<uint64_t>(cached_keys<__half>(
+            a.cache, work.task.first_block + min(first + lane_index(), work.end - 1), work.kv_head));
 #pragma unroll 1
         for (int block = first; block < min(first + 32, work.end); ++block) {
           const auto* keys = reinterpret_cast<const uint8_t*>(__shfl_sync(kAllLanes, own, block - first));
           if (block >= work.task.settled_blocks) await_inputs();
-          fill(tiles, kTileBytes, keys, kTileBytes, work.task.rows == 1);
-          fill(tiles, kTileBytes, keys + kTileBytes, kTileBytes, work.task.rows == 1);
+          this->fill(tiles, kTileBytes, keys, kTileBytes, work.task.rows == 1);
+          this->fill(tiles, kTileBytes, keys + kTileBytes, kTileBytes, work.task.rows == 1);
         }
       }
     });
@@ -74,12 +79,13 @@ struct CacheRing : Ring {
   }
 
   __device__ uint32_t acquire() const {
-    await_full();
-    return tiles + slot * kTileBytes;
+    this->await_full();
+    return tiles + this->slot * kTileBytes;
   }
 };
 
-// The lane's share of a warp's 16 queries, which start at pair `first`. Those beyond the task repeat its last.
+// The lane's share of a warp's 16 queries, which start at pair `first`. Those beyond the task repeat its
+// last.
 template <int kDim>
 struct Queries {
   Fragment narrowed[kDim / 64];
@@ -112,7 +118,8 @@ struct Queries {
 #pragma unroll 1
     for (int pass = 0; pass < 2; ++pass) {
       narrow(from, largest, factors, a.head_dim);
-      factors = {guard_factor(a.guard.threshold, lane_max<4>(largest[0])), guard_factor(a.guard.threshold, lane_max<4>(largest[1]))};
+      factors = {guard_factor(a.guard.threshold, lane_max<4>(largest[0])),
+                 guard_factor(a.guard.threshold, lane_max<4>(largest[1]))};
       if (__all_sync(kAllLanes, factors.x == 1 && factors.y == 1)) return;
     }
     scales[0] /= factors.x, scales[1] /= factors.y;
@@ -121,16 +128,20 @@ struct Queries {
   }
 
   // The lane's first two columns of query `r`'s head in a value.
-  __device__ float* place(const AttentionArguments& a, const Assignment& work, const Activations& value, int r) const {
-    return value.data + int64_t{work.task.first_row + rows[r]} * value.stride + heads[r] * a.head_dim + lane_index() % 4 * 2;
+  __device__ float* place(const AttentionArguments& a, const Assignment& work, const Activations& value,
+                          int r) const {
+    return value.data + int64_t{work.task.first_row + rows[r]} * value.stride + heads[r] * a.head_dim +
+           lane_index() % 4 * 2;
   }
 
   // Turns one block's products into scores, with minus infinity for the keys that a query does not see.
-  __device__ void score(float (&scores)[32], int r, const AttentionArguments& a, const Assignment& work, int block) const {
+  __device__ void score(float (&scores)[32], int r, const AttentionArguments& a, const Assignment& work,
+                        int block) const {
 #pragma unroll
     for (int j = 0; j < 16; ++j) scores[j / 2 * 4 + 2 * r + j % 2] *= scales[r];
     const int key = block * kBlockPositions;
-    if (key + kBlockPositions - 1 <= work.task.first_position && key >= first_seen(a, work.last_position)) return;
+    if (key + kBlockPositions - 1 <= work.task.first_position && key >= first_seen(a, work.last_position))
+      return;
     int last = work.task.first_position + rows[r] - key - lane_index() % 4 * 2;
     int first = a.window > 0 ? last + 1 - a.window : 0;
     asm volatile("" : "+r"(first), "+r"(last));
@@ -147,7 +158,9 @@ struct Queries {
 #pragma unroll
     for (int i = 0; i < kDim / 4; ++i) {
       const int r = i % 2, column = i / 2 * 8;
-      const float2 pair = head_dim == kDim || column + lane_index() % 4 * 2 < head_dim ? __ldcg(reinterpret_cast<const float2*>(from[r] + column)) : float2{};
+      const float2 pair = head_dim == kDim || column + lane_index() % 4 * 2 < head_dim
+                              ? __ldcg(reinterpret_cast<const float2*>(from[r] + column))
+                              : float2{};
       const float factor = r == 0 ? factors.x : factors.y;
       largest[r] = fmaxf(largest[r], fmaxf(fabsf(pair.x), fabsf(pair.y)));
       narrowed[i / 16][i % 16] = narrow_pair(pair.x * factor, pair.y * factor);

@@ -9,17 +9,21 @@ namespace {
 
 __device__ inline int own_column() { return blockIdx.y * blockDim.x + threadIdx.x; }
 
-__device__ inline float& own_element(const Activations& value, int row) { return value.data[int64_t{row} * value.stride + own_column()]; }
+__device__ inline float& own_element(const Activations& value, int row) {
+  return value.data[int64_t{row} * value.stride + own_column()];
+}
 
 // The whole warp calls this, for 32 columns of one chunk.
 __device__ inline float read_packed(const PackedMatrix& matrix, int row, int column) {
   const int chunk = column / kChunkColumns;
   Fragment weights;
-  unpack(matrix.type, weights, tile_address(matrix, row / kPanelRows, chunk / matrix.tile_chunks), chunk % matrix.tile_chunks);
+  unpack(matrix.type, weights, tile_address(matrix, row / kPanelRows, chunk / matrix.tile_chunks),
+         chunk % matrix.tile_chunks);
   uint32_t pair = 0;
 #pragma unroll
   for (int u = 0; u < 8; ++u) {
-    const uint32_t word = __shfl_sync(kAllLanes, row % 2 ? weights[2 * u + 1] : weights[2 * u], row % kPanelRows / 2 * 4 + column % 8 / 2);
+    const uint32_t word = __shfl_sync(kAllLanes, row % 2 ? weights[2 * u + 1] : weights[2 * u],
+                                      row % kPanelRows / 2 * 4 + column % 8 / 2);
     if (u == column % kChunkColumns / 8) pair = word;
   }
   return __half2float(__ushort_as_half(pair >> column % 2 * 16)) * matrix.row_scales[row];
@@ -29,7 +33,9 @@ __global__ void embed(const __grid_constant__ EmbedArguments a, const int32_t* h
   if (!begin_kernel(halted)) return;
   await_inputs();
   const RowPlace place = a.places[blockIdx.x];
-  const int row = a.by_position ? place.position : place.token >= 0 ? place.token : a.sampled[-1 - place.token];
+  const int row = a.by_position      ? place.position
+                  : place.token >= 0 ? place.token
+                                     : a.sampled[-1 - place.token];
   const bool inside = own_column() < a.output.width;
   float value = 0;
   if (a.stored.data == nullptr) {
@@ -52,7 +58,8 @@ __global__ void elementwise(const __grid_constant__ ElementwiseArguments a, cons
 __global__ void select_rows(const __grid_constant__ SelectArguments a, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   await_inputs();
-  if (own_column() < a.output.width) own_element(a.output, blockIdx.x) = own_element(a.input, a.rows[blockIdx.x]);
+  if (own_column() < a.output.width)
+    own_element(a.output, blockIdx.x) = own_element(a.input, a.rows[blockIdx.x]);
 }
 
 }  // namespace

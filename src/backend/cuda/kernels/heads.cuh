@@ -11,11 +11,13 @@ namespace {
 // One head's keys in block `block` of the step's list. Its values follow.
 template <class Element>
 __device__ inline Element* cached_keys(const CacheView& cache, int block, int kv_head) {
-  return reinterpret_cast<Element*>(cache.blocks[block] + cache.layer_offset) + kv_head * 2 * kBlockPositions * cache.padded_dim;
+  return reinterpret_cast<Element*>(cache.blocks[block] + cache.layer_offset) +
+         kv_head * 2 * kBlockPositions * cache.padded_dim;
 }
 
 // Elements `first` and `second` of a head, normalised. The whole warp calls this.
-__device__ inline float2 read_normalised(const float* head, int length, const Normaliser& norm, int first, int second) {
+__device__ inline float2 read_normalised(const float* head, int length, const Normaliser& norm, int first,
+                                         int second) {
   float2 pair{__ldcg(head + first), __ldcg(head + second)};
   if (norm.scale == nullptr) return pair;
   float mean = 0;
@@ -37,7 +39,8 @@ __device__ inline float2 read_normalised(const float* head, int length, const No
 // that shares its block, now or later. It is stored as zero, and its key carries the NaN.
 __device__ inline void store_narrow(const HeadsArguments& a, __half* key_at, float key, float value) {
   constexpr float kOverflow = 65520;
-  if (fabsf(key) >= kOverflow || fabsf(value) >= kOverflow) atomicCAS(&a.status->overflowed_layer, 0, a.cache.layer + 1);
+  if (fabsf(key) >= kOverflow || fabsf(value) >= kOverflow)
+    atomicCAS(&a.status->overflowed_layer, 0, a.cache.layer + 1);
   const bool fits = fabsf(value) < kOverflow;
   key_at[0] = __float2half_rn(fits ? key : NAN);
   key_at[kBlockPositions * a.cache.padded_dim] = __float2half_rn(fits ? value : 0);
@@ -63,13 +66,17 @@ __global__ void heads(const __grid_constant__ HeadsArguments a, const int32_t* h
   float cosine = 0, sine = 0;
   if (rotates) sincosf(place.position * source.frequencies[pair], &sine, &cosine);
   const int block = place.first_block + place.position / kBlockPositions;
-  void* keys = !is_key ? nullptr : a.cache.is_f32 ? static_cast<void*>(cached_keys<float>(a.cache, block, head)) : cached_keys<__half>(a.cache, block, head);
+  void* keys = !is_key          ? nullptr
+               : a.cache.is_f32 ? static_cast<void*>(cached_keys<float>(a.cache, block, head))
+                                : cached_keys<__half>(a.cache, block, head);
   await_inputs();
 
   const int offset = head * a.head_dim;
   float2 value{};
-  if (is_key) value = read_normalised(a.values.data + int64_t{row} * a.values.stride + offset, 0, {}, first, second);
-  float2 x = read_normalised(source.input.data + int64_t{row} * source.input.stride + offset, a.head_dim, source.norm, first, second);
+  if (is_key)
+    value = read_normalised(a.values.data + int64_t{row} * a.values.stride + offset, 0, {}, first, second);
+  float2 x = read_normalised(source.input.data + int64_t{row} * source.input.stride + offset, a.head_dim,
+                             source.norm, first, second);
   if (2 * pair >= a.head_dim) return;
   if (rotates) {
     cosine *= source.magnitude, sine *= source.magnitude;

@@ -31,11 +31,13 @@ KernelSet ampere_kernels() {
           .plain_matmul = {plain_matmul},
           .heads = {heads},
           .attention_small = {{{attention_small<64>}, {attention_small<128>}, {attention_small<256>}}},
-.attention_large = {{{attention_large<64>}, {attention_large<128>}, {attention_large<256>}}},
-.fold_segments = {fold_segments},
+          .attention_large = {{{attention_large<64>}, {attention_large<128>}, {attention_large<256>}}},
+          .fold_segments = {fold_segments},
           .plain_attention_f16 = {plain_attention<__half>},
           .plain_attention_f32 = {plain_attention<float>},
- .survey_logits = {survey_logits}, .gather_candidates = {gather_candidates}, .pick_token = {pick_token}};
+          .survey_logits = {survey_logits},
+          .gather_candidates = {gather_candidates},
+          .pick_token = {pick_token}};
 }
 
 }  // namespace isotone::cuda

@@ -23,10 +23,12 @@ struct KernelSet {
   Kernel<NormArguments> norm;
   Kernel<NarrowArguments> narrow;
   Kernel<MatvecArguments> matvec;
-  std::array<Kernel<MatmulArguments>, 4> matmul;  // for tiles of 32, 64, 128 and 256 rows; the last may be null
+  std::array<Kernel<MatmulArguments>, 4>
+      matmul;  // for tiles of 32, 64, 128 and 256 rows; the last may be null
   Kernel<PlainMatmulArguments> plain_matmul;
   Kernel<HeadsArguments> heads;
-  std::array<Kernel<AttentionArguments>, 3> attention_small, attention_large;  // for heads padded to 64, 128 and 256
+  std::array<Kernel<AttentionArguments>, 3> attention_small,
+      attention_large;  // for heads padded to 64, 128 and 256
   Kernel<AttentionArguments> fold_segments;
   Kernel<AttentionArguments> plain_attention_f16, plain_attention_f32;
   Kernel<SamplerArguments> survey_logits, gather_candidates, pick_token;

@@ -38,7 +38,9 @@ struct Layout {
     return group == 0 ? 0 : kPanelRows * (kChunkColumns / group) * terms() * (two_level ? 1 : 2);
   }
   constexpr int chunk_bytes() const { return code_bytes() + scale_bytes(); }
-  constexpr int tile_bytes() const { return chunks * chunk_bytes() + (two_level ? kPanelRows * 2 * terms() : 0); }
+  constexpr int tile_bytes() const {
+    return chunks * chunk_bytes() + (two_level ? kPanelRows * 2 * terms() : 0);
+  }
   constexpr int tile_columns() const { return chunks * kChunkColumns; }
   // The f16 value of a code of one. Short codes of odd rows lie four bits up, which saves a shift.
   constexpr float unit(int row) const {
@@ -66,13 +68,15 @@ constexpr Layout layout_of(DType type) {
     case DType::q4_k:
       return {.low_bits = 4, .group = 32, .has_minimum = true, .two_level = true, .chunks = 4};
     case DType::q5_k:
-      return {.low_bits = 4, .high_bits = 1, .group = 32, .has_minimum = true, .two_level = true, .chunks = 2};
+      return {
+          .low_bits = 4, .high_bits = 1, .group = 32, .has_minimum = true, .two_level = true, .chunks = 2};
     case DType::q6_k:
       return {.low_bits = 4, .high_bits = 2, .group = 16, .zero_code = 32, .two_level = true, .chunks = 2};
     case DType::iq4_nl:
       return {.low_bits = 4, .group = 32, .zero_code = 128, .has_levels = true, .chunks = 4};
     case DType::iq4_xs:
-      return {.low_bits = 4, .group = 32, .zero_code = 128, .two_level = true, .has_levels = true, .chunks = 4};
+      return {
+          .low_bits = 4, .group = 32, .zero_code = 128, .two_level = true, .has_levels = true, .chunks = 4};
     default:
       return {};
   }
@@ -87,12 +91,15 @@ constexpr int scale_boost(const Layout& layout) { return layout.low_bits == 2 ? 
 
 // Where a plane of `bits` bits a code keeps the even row's first code of column pair `u`, counted in
 // bits of a lane's words. The second code lies 16 bits further, and the odd row's 4 bits further.
-constexpr int plane_bit(int bits, int u) { return u / (8 / bits) * 32 + u % (8 / bits) / (4 / bits) * 8 + u % (4 / bits) * bits; }
+constexpr int plane_bit(int bits, int u) {
+  return u / (8 / bits) * 32 + u % (8 / bits) / (4 / bits) * 8 + u % (4 / bits) * bits;
+}
 
 // The index of an element in a matrix of `rows` rows that tensor cores read from shared memory:
 // strips of 64 columns, whose 8-element groups are permuted by row to spread them over the banks.
 constexpr int64_t swizzled(int row, int column, int rows) {
-  return (int64_t{column / kChunkColumns} * rows + row) * kChunkColumns + ((column % kChunkColumns) ^ (row % 8 * 8));
+  return (int64_t{column / kChunkColumns} * rows + row) * kChunkColumns +
+         ((column % kChunkColumns) ^ (row % 8 * 8));
 }
 
 }  // namespace isotone::cuda

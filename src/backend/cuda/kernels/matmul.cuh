@@ -41,9 +41,11 @@ __device__ inline void feed_weights(const MatmulArguments& a, MatmulRings<kRows>
     const MatmulTask<kRows> task(a, index);
     const PackedMatrix& weights = task.part->weights;
     const int bytes = kBandPanels * weights.tile_bytes;
-    const uint8_t* next = tile_address(weights, task.band * kBandPanels, task.first_chunk / weights.tile_chunks);
+    const uint8_t* next =
+        tile_address(weights, task.band * kBandPanels, task.first_chunk / weights.tile_chunks);
     for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += weights.tile_chunks, next += bytes) {
-      rings.weights.fill(shared_address(rings.weight_slots), a.weight_slot_bytes, next, bytes, a.product.rows <= kRows);
+      rings.weights.fill(shared_address(rings.weight_slots), a.weight_slot_bytes, next, bytes,
+                         a.product.rows <= kRows);
     }
   }
 }
@@ -57,8 +59,10 @@ __device__ inline void feed_inputs(const MatmulArguments& a, MatmulRings<kRows>&
       rings.inputs.await_empty();
 #pragma unroll
       for (int strip = 0; strip < rings.kStrips; ++strip) {
-        start_copy(rings.input_slots + rings.inputs.slot * rings.kInputBytes + strip * rings.kStripBytes,
-                   a.input.data + (int64_t{chunk + strip} * a.input.capacity + task.first_row) * kChunkColumns, rings.kStripBytes, rings.inputs.full(), false);
+        start_copy(
+            rings.input_slots + rings.inputs.slot * rings.kInputBytes + strip * rings.kStripBytes,
+            a.input.data + (int64_t{chunk + strip} * a.input.capacity + task.first_row) * kChunkColumns,
+            rings.kStripBytes, rings.inputs.full(), false);
       }
       __syncwarp();
       rings.inputs.advance();
@@ -68,24 +72,45 @@ __device__ inline void feed_inputs(const MatmulArguments& a, MatmulRings<kRows>&
 
 // Publishes one segment's sums. The warp that comes last gets the total of all, and true.
 template <int kCount>
-__device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArguments& a, int panel_index, int segment) {
+__device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArguments& a, int panel_index,
+                                       int segment) {
+  constexpr int kTogether = 4;
   const int segments = a.product.segments;
-  float4* all = reinterpret_cast<float4*>(a.partial_sums) + int64_t{panel_index} * segments * kCount * 8 + lane_index();
+  float4* all =
+      reinterpret_cast<float4*>(a.partial_sums) + int64_t{panel_index} * segments * kCount * 8 + lane_index();
 #pragma unroll
-  for (int i = 0; i < kCount; i += 4) __stcg(all + (segment * kCount + i) * 8, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+  for (int i = 0; i < kCount; i += 4)
+    __stcg(all + (segment * kCount + i) * 8, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
   __syncwarp();
   uint32_t earlier = 0;
-  if (lane_index() == 0) asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(earlier) : "l"(a.arrivals + panel_index), "r"(segments - 1) : "memory");
+  if (lane_index() == 0)
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(earlier)
+                 : "l"(a.arrivals + panel_index), "r"(segments - 1)
+                 : "memory");
   __syncwarp();
   if (uniform(earlier) != segments - 1) return false;
 #pragma unroll
   for (float& sum : sums) sum = 0;
-#pragma unroll 4
-  for (segment = 0; segment < segments; ++segment) {
+#pragma unroll 1
+  for (int first = 0; first < segments; first += kTogether) {
+    float4 loaded[kTogether][kCount / 4];
 #pragma unroll
-    for (int i = 0; i < kCount; i += 4) {
-      const float4 more = __ldcg(all + (segment * kCount + i) * 8);
-      sums[i] += more.x, sums[i + 1] += more.y, sums[i + 2] += more.z, sums[i + 3] += more.w;
+    for (int j = 0; j < kTogether; ++j) {
+#pragma unroll
+      for (int i = 0; i < kCount / 4; ++i)
+        loaded[j][i] = __ldcg(all + (min(first + j, segments - 1) * kCount + 4 * i) * 8);
+    }
+    // Keeps all of the loads ahead of the first sum.
+    __syncwarp();
+#pragma unroll
+    for (int j = 0; j < kTogether; ++j) {
+#pragma unroll
+      for (int i = 0; i < kCount / 4; ++i) {
+        const float4 more = first + j < segments ? loaded[j][i] : float4{};
+        sums[4 * i] += more.x, sums[4 * i + 1] += more.y, sums[4 * i + 2] += more.z,
+            sums[4 * i + 3] += more.w;
+      }
     }
   }
   return true;
@@ -93,7 +118,9 @@ __device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArgume
 
 // Lane i holds the scales of rows i, i + 32 and so on.
 template <Ending kEnding, int kRows>
-__device__ inline void store_tile(const float (&sums)[kRows / 2], const float (&row_scales)[kRows / 32], const Product& product, const ProductPart& part, const Outlet& outlet, int first_row) {
+__device__ inline void store_tile(const float (&sums)[kRows / 2], const float (&row_scales)[kRows / 32],
+                                  const Product& product, const ProductPart& part, const Outlet& outlet,
+                                  int first_row) {
   constexpr int kBatch = kRows == 256 ? 64 : kRows;  // rows whose residuals are in flight together
   const int own_row = lane_index() % 4 * 2;
   const int left = outlet.inside ? product.rows - first_row - own_row : 0;
@@ -116,7 +143,8 @@ __device__ inline void store_tile(const float (&sums)[kRows / 2], const float (&
       const int row = first + i / 2 * 8 + i % 2;
       const float scale = __shfl_sync(kAllLanes, row_scales[row / 32], row % 32 + own_row);
       const float* pair = sums + row / 8 * 4 + i % 2;
-      outlet.store<kEnding>(output + row * stride, row < left, pair[0], pair[2], scale, residuals[i], activation);
+      outlet.store<kEnding>(output + row * stride, row < left, pair[0], pair[2], scale, residuals[i],
+                            activation);
     }
   }
 }
@@ -124,7 +152,6 @@ __device__ inline void store_tile(const float (&sums)[kRows / 2], const float (&
 template <int kRows>
 __device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRows>& rings, int warp) {
   await_inputs();
-  if (warp >= 4 && a.stagger) { rings.inputs.await_full(); __nanosleep(a.stagger); }  // TUNE
   const int segment_chunks = a.product.segment_columns / kChunkColumns;
   for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
     const MatmulTask<kRows> task(a, index);
@@ -134,7 +161,8 @@ __device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRow
     for (int i = 0; i < kRows / 32; ++i) {
       const int row = task.first_row + 32 * i + lane_index();
       row_scales[i] = a.input.scales[row];
-      if (task.part->residual != nullptr && row < a.product.rows && outlet.inside) prefetch_line(task.part->residual + outlet.offset(*task.part, row));
+      if (task.part->residual != nullptr && row < a.product.rows && outlet.inside)
+        prefetch_line(task.part->residual + outlet.offset(*task.part, row));
     }
     float total[kRows / 2] = {};
     if constexpr (kRows == 256) {
@@ -144,20 +172,28 @@ __device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRow
 #pragma unroll 1
       for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += segment_chunks) {
         float sums[kRows / 2];
-        multiply_segment(sums, a, rings, task.part->weights, warp, min(segment_chunks, task.end_chunk - chunk));
+        multiply_segment(sums, a, rings, task.part->weights, warp,
+                         min(segment_chunks, task.end_chunk - chunk));
 #pragma unroll
         for (int i = 0; i < kRows / 2; ++i) total[i] += sums[i];
       }
     }
     if constexpr (kRows == 32) {
-      if (a.partial_sums && !gather_segments(total, a, task.tile * kBandPanels + warp, task.first_chunk / segment_chunks)) continue;
+      if (a.partial_sums &&
+          !gather_segments(total, a, task.tile * kBandPanels + warp, task.first_chunk / segment_chunks))
+        continue;
     }
-    with_ending(a.product, [&](auto tag) { store_tile<decltype(tag)::value, kRows>(total, row_scales, a.product, *task.part, outlet, task.first_row); });
+    with_ending(a.product, [&](auto tag) {
+      store_tile<decltype(tag)::value, kRows>(total, row_scales, a.product, *task.part, outlet,
+                                              task.first_row);
+    });
   }
 }
 
 template <int kRows>
-__global__ __launch_bounds__(matmul_threads(kRows), kRows == 32 ? 2 : 1) void matmul(const __grid_constant__ MatmulArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(matmul_threads(kRows),
+                             kRows == 32 ? 2 : 1) void matmul(const __grid_constant__ MatmulArguments a,
+                                                              const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   __shared__ uint64_t barriers[2][2 * kMaxSlots];
   uint8_t* memory = aligned_shared_memory();

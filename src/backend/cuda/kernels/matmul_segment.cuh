@@ -11,7 +11,8 @@ struct MatmulRings {
   static constexpr int kStrips = matmul_strips(kRows);
   static constexpr int kStripBytes = kRows * kChunkColumns * 2;
   static constexpr int kInputBytes = kStrips * kStripBytes;
-  Ring inputs, weights;
+  Ring<!kHopper> inputs;
+  Ring<true> weights;
   uint32_t input_slots;
   uint8_t* weight_slots;
 };
@@ -19,7 +20,9 @@ struct MatmulRings {
 // A large tile is bound by the tensor cores, so each chunk is unpacked while the one before it is being
 // multiplied. With a loop for each format, the compiler would give up that overlap.
 template <int kRows>
-__device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const MatmulArguments& a, MatmulRings<kRows>& rings, const PackedMatrix& weights, int warp, int chunks) {
+__device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const MatmulArguments& a,
+                                           MatmulRings<kRows>& rings, const PackedMatrix& weights, int warp,
+                                           int chunks) {
   const DType type = weights.type;
   const int last_of_tile = weights.tile_chunks - 1;
   const uint8_t* own_tiles = rings.weight_slots + warp * weights.tile_bytes;
@@ -35,7 +38,7 @@ __device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const Matmu
     commit_products();
     if (within == last_of_tile) rings.weights.release();
     await_products<1>();
-    if (chunk > 0) arrive(in_use);
+    if (chunk > 0) rings.inputs.arrive(in_use);
     in_use = rings.inputs.empty();
     rings.inputs.advance();
   };
@@ -47,13 +50,14 @@ __device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const Matmu
   }
   await_products<0>();
   pin(sums);
-  arrive(in_use);
+  rings.inputs.arrive(in_use);
 }
 
 // The smallest tile is bound by unpacking, so each format has a loop. Sixteen warps on a multiprocessor
 // cover each other's waits.
 template <DType kType, int kRows>
-__device__ inline void multiply_unrolled(float (&sums)[kRows / 2], const MatmulArguments& a, MatmulRings<kRows>& rings, int warp, int chunks) {
+__device__ inline void multiply_unrolled(float (&sums)[kRows / 2], const MatmulArguments& a,
+                                         MatmulRings<kRows>& rings, int warp, int chunks) {
   constexpr Layout kLayout = layout_of(kType);
   const uint8_t* own_tiles = rings.weight_slots + warp * kLayout.tile_bytes();
 #pragma unroll 1
@@ -66,7 +70,8 @@ __device__ inline void multiply_unrolled(float (&sums)[kRows / 2], const MatmulA
       unpack<kType>(fragment, own_tiles + rings.weights.slot * a.weight_slot_bytes, i % kLayout.chunks);
       pin(fragment);
       begin_products();
-      multiply_tile<kRows>(sums, fragment, rings.input_slots + rings.inputs.slot * rings.kInputBytes + i * rings.kStripBytes);
+      multiply_tile<kRows>(sums, fragment,
+                           rings.input_slots + rings.inputs.slot * rings.kInputBytes + i * rings.kStripBytes);
       commit_products();
       if ((i + 1) % kLayout.chunks == 0) rings.weights.release();
       await_products<0>();
@@ -78,12 +83,16 @@ __device__ inline void multiply_unrolled(float (&sums)[kRows / 2], const MatmulA
 
 // Sums one segment from zero.
 template <int kRows>
-__device__ inline void multiply_segment(float (&sums)[kRows / 2], const MatmulArguments& a, MatmulRings<kRows>& rings, const PackedMatrix& weights, int warp, int chunks) {
+__device__ inline void multiply_segment(float (&sums)[kRows / 2], const MatmulArguments& a,
+                                        MatmulRings<kRows>& rings, const PackedMatrix& weights, int warp,
+                                        int chunks) {
 #pragma unroll
   for (float& sum : sums) sum = 0;
   pin(sums);
   if constexpr (kRows == 32) {
-    with_packed_type(weights.type, [&](auto tag) { multiply_unrolled<decltype(tag)::value>(sums, a, rings, warp, chunks); });
+    with_packed_type(weights.type, [&](auto tag) {
+      multiply_unrolled<decltype(tag)::value>(sums, a, rings, warp, chunks);
+    });
   } else {
     multiply_overlapped(sums, a, rings, weights, warp, chunks);
   }

@@ -23,14 +23,7 @@ class TileStream {
     const int segment_tiles = a.product.segment_columns / kChunkColumns / weights.tile_chunks;
     next_ = tile_address(weights, panel, segment * segment_tiles);
     unread_ = min(segment_tiles, weights.tiles_per_panel - segment * segment_tiles);
-    slots_ = min(a.ring_bytes / weights.tile_bytes, kMatvecSlots);
-    for (int slot = 0; slot < min(slots_, unread_); ++slot) request(slot, weights.tile_bytes);
-    tile_bytes_ = weights.tile_bytes;
-  }
-
-  // Asks for the tiles after those in the ring to be brought to the L2 cache.
-  __device__ void prefetch(int tiles) const {
-    if (lane_index() < min(tiles, unread_ - slots_)) prefetch_bytes(next_ + lane_index() * kBandPanels * tile_bytes_, tile_bytes_);
+    for (int slot = 0; slot < min(kMatvecSlots, unread_); ++slot) request(slot, weights.tile_bytes);
   }
 
   // Adds the open segment times the f16 rows at `input`, the lane's address for its first columns.
@@ -54,8 +47,8 @@ class TileStream {
         }
       }
       __syncwarp();
-      if (unread_ > slots_) request(slot, kLayout.tile_bytes());
-      slot = slot + 1 == slots_ ? 0 : slot + 1;
+      if (unread_ > kMatvecSlots) request(slot, kLayout.tile_bytes());
+      slot = (slot + 1) % kMatvecSlots;
     }
   }
 
@@ -69,12 +62,11 @@ class TileStream {
   uint32_t barriers_;
   const uint8_t* next_ = nullptr;
   int unread_ = 0;
-  int slots_ = 0;
-  int tile_bytes_ = 0;
   uint32_t parities_ = 0;
 };
 
-__global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__ MatvecArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__ MatvecArguments a,
+                                                         const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   __shared__ uint64_t barriers[kMatvecWarps][kMatvecSlots];
   __shared__ float4 segment_sums[kMatvecWarps][8][kMatvecRows / 2];
@@ -95,21 +87,21 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
   TileStream stream(rings + warp * a.ring_bytes, shared_address(barriers[warp]));
   if (works(begin)) {
     stream.open(a, begin + own, segment);
-    stream.prefetch(a.prefetched_tiles);
     int panel = begin + own;
     const ProductPart& part = find_part<1>(product, panel);
     prefetch_line(part.weights.row_scales + panel * kPanelRows);
   }
-  if (a.late) { await_inputs(); if (works(begin)) stream.prefetch(a.late); }  // TUNE
   float2 row_scales{};  // of the two rows whose sums the lane gets
 #pragma unroll 1
   for (int row = 0; row < product.rows; ++row) {
     const float scale = narrow_row(a.source, row, {narrowed + row * stride, kChunkColumns, 0});
     if (row / 2 == lane % 4) (row % 2 == 0 ? row_scales.x : row_scales.y) = scale;
-    if (scale != 1 && threadIdx.x == 0 && blockIdx.x == 0) atomicAdd(&a.source.guard.status->rescaled_rows, 1);
+    if (scale != 1 && threadIdx.x == 0 && blockIdx.x == 0)
+      atomicAdd(&a.source.guard.status->rescaled_rows, 1);
   }
 
-  const uint32_t input = shared_address(narrowed + min(lane % 8, product.rows - 1) * stride + segment * product.segment_columns + lane / 8 * 8);
+  const uint32_t input = shared_address(narrowed + min(lane % 8, product.rows - 1) * stride +
+                                        segment * product.segment_columns + lane / 8 * 8);
   const int row = lane % 4 * 2;
 #pragma unroll 1
   for (int first = begin; first < end; first += round_panels) {
@@ -124,7 +116,9 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
       residuals[1] = load_pair(part.residual + outlet.offset(part, row + 1), has_second);
     }
     float sums[4] = {};
-    if (works(first)) with_packed_type(part.weights.type, [&](auto tag) { stream.multiply<decltype(tag)::value>(sums, input); });
+    if (works(first))
+      with_packed_type(part.weights.type,
+                       [&](auto tag) { stream.multiply<decltype(tag)::value>(sums, input); });
     if (works(first + round_panels)) stream.open(a, first + round_panels + own, segment);
     if (product.segments > 1) {
       if (first != begin) __syncthreads();
@@ -142,7 +136,9 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
     with_ending(product, [&](auto tag) {
       constexpr Ending kEnding = decltype(tag)::value;
       outlet.store<kEnding>(output, true, sums[0], sums[2], row_scales.x, residuals[0], product.activation);
-      if (has_second) outlet.store<kEnding>(output + part.output.stride, true, sums[1], sums[3], row_scales.y, residuals[1], product.activation);
+      if (has_second)
+        outlet.store<kEnding>(output + part.output.stride, true, sums[1], sums[3], row_scales.y, residuals[1],
+                              product.activation);
     });
   }
 }

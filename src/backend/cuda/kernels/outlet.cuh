@@ -47,10 +47,13 @@ struct Outlet {
     bias = part.bias && inside ? *reinterpret_cast<const float2*>(part.bias + row) : float2{};
   }
 
-  __device__ int64_t offset(const ProductPart& part, int row) const { return int64_t{row} * part.output.stride + column; }
+  __device__ int64_t offset(const ProductPart& part, int row) const {
+    return int64_t{row} * part.output.stride + column;
+  }
 
   template <Ending kEnding>
-  __device__ void store(float* to, bool wanted, float even, float odd, float row_scale, float2 residual, Activation activation) const {
+  __device__ void store(float* to, bool wanted, float even, float odd, float row_scale, float2 residual,
+                        Activation activation) const {
     even = even * scales.x * row_scale;
     odd = odd * scales.y * row_scale;
     if constexpr (kEnding == Ending::sum) {
@@ -74,7 +77,9 @@ __device__ inline void with_ending(const Product& product, Body body) {
   body(EndingTag<Ending::any_gate>());
 }
 
-__device__ inline float2 load_pair(const float* from, bool wanted) { return wanted ? __ldcg(reinterpret_cast<const float2*>(from)) : float2{}; }
+__device__ inline float2 load_pair(const float* from, bool wanted) {
+  return wanted ? __ldcg(reinterpret_cast<const float2*>(from)) : float2{};
+}
 
 // Finds the part that holds unit `index` of the product, and makes `index` relative to it.
 template <int kUnitPanels>

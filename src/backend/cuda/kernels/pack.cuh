@@ -7,7 +7,8 @@ namespace isotone::cuda {
 namespace {
 
 __device__ inline uint8_t* tile_address(const PackedMatrix& matrix, int panel, int tile) {
-  const int64_t index = (int64_t{panel / kBandPanels} * matrix.tiles_per_panel + tile) * kBandPanels + panel % kBandPanels;
+  const int64_t index =
+      (int64_t{panel / kBandPanels} * matrix.tiles_per_panel + tile) * kBandPanels + panel % kBandPanels;
   return matrix.tiles + index * matrix.tile_bytes;
 }
 
@@ -35,11 +36,13 @@ __global__ void scale_rows(const __grid_constant__ PackArguments a, const int32_
   float largest = 0;
   for (int column = lane_index() * step; column < a.source.columns; column += 32 * step) {
     const Fields fields = read_fields(a.source, row, column);
-    const float magnitude = fmaxf(stored_term(layout, fields, row, 0).largest, stored_term(layout, fields, row, 1).largest);
+    const float magnitude =
+        fmaxf(stored_term(layout, fields, row, 0).largest, stored_term(layout, fields, row, 1).largest);
     if (isfinite(magnitude)) largest = fmaxf(largest, magnitude);
   }
   largest = lane_max(largest);
-  if (lane_index() == 0) a.packed.row_scales[a.first_row + row] = largest > 0 ? ldexpf(1, max(ilogbf(largest) - 14, -100)) : 1;
+  if (lane_index() == 0)
+    a.packed.row_scales[a.first_row + row] = largest > 0 ? ldexpf(1, max(ilogbf(largest) - 14, -100)) : 1;
 }
 
 // Where the lane keeps a code, in bits of its words of a plane.
@@ -52,12 +55,14 @@ __device__ inline int code_bit(const Layout& layout, int bits, int u, int odd_ro
 
 __device__ inline void write_plane(uint8_t* plane, const uint32_t* words, int count) {
   for (int word = 0; word < count; ++word) {
-    reinterpret_cast<uint32_t*>(plane)[word / 4 * 128 + lane_index() * min(count, 4) + word % 4] = words[word];
+    reinterpret_cast<uint32_t*>(plane)[word / 4 * 128 + lane_index() * min(count, 4) + word % 4] =
+        words[word];
   }
 }
 
 // Writes the scales of the lane's row in one chunk.
-__device__ inline void pack_scales(const PackArguments& a, const Layout& layout, int row, int first_column, uint8_t* chunk, uint8_t* tile) {
+__device__ inline void pack_scales(const PackArguments& a, const Layout& layout, int row, int first_column,
+                                   uint8_t* chunk, uint8_t* tile) {
   const float factor = 1 / a.packed.row_scales[a.first_row + row];
   const int groups = kChunkColumns / layout.group;
   const int pair = row % kPanelRows / 2;
@@ -90,10 +95,12 @@ __global__ void pack(const __grid_constant__ PackArguments a, const int32_t* /*h
 #pragma unroll 1
   for (int i = 0; i < 32; ++i) {
     const int u = i / 4, odd_row = i / 2 % 2, second = i % 2;
-    const Fields fields = read_fields(a.source, first_row + odd_row, first_column + 8 * u + lane_index() % 4 * 2 + second);
+    const Fields fields =
+        read_fields(a.source, first_row + odd_row, first_column + 8 * u + lane_index() % 4 * 2 + second);
     uint32_t code = fields.code;
     if (layout.group == 0) {
-      code = __half_as_ushort(__float2half_rn(fields.block_scale / a.packed.row_scales[a.first_row + first_row + odd_row]));
+      code = __half_as_ushort(
+          __float2half_rn(fields.block_scale / a.packed.row_scales[a.first_row + first_row + odd_row]));
     }
     const int bit = code_bit(layout, layout.low_bits, u, odd_row, second);
     low[bit / 32] |= (code & ((1 << layout.low_bits) - 1)) << bit % 32;
@@ -105,7 +112,8 @@ __global__ void pack(const __grid_constant__ PackArguments a, const int32_t* /*h
   uint8_t* chunk = tile + blockIdx.y % layout.chunks * layout.chunk_bytes();
   write_plane(chunk, low, layout.low_bits);
   write_plane(chunk + 128 * layout.low_bits, high, layout.high_bits);
-  if (layout.group > 0 && lane_index() % 4 < 2) pack_scales(a, layout, first_row + lane_index() % 4, first_column, chunk, tile);
+  if (layout.group > 0 && lane_index() % 4 < 2)
+    pack_scales(a, layout, first_row + lane_index() % 4, first_column, chunk, tile);
 }
 
 }  // namespace

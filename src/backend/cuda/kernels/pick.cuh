@@ -68,12 +68,15 @@ __device__ __noinline__ Candidates find_crossing(Candidates set, Wide target, bo
       const int bucket = (set.best - rank) >> shift;
       const auto low = static_cast<uint32_t>(weight);
       atomicAdd(members + bucket, 1);
-      if (weighted) atomicAdd(high_sums + bucket, (weight >> 32) + (atomicAdd(low_sums + bucket, low) > ~low));
+      if (weighted)
+        atomicAdd(high_sums + bucket, (weight >> 32) + (atomicAdd(low_sums + bucket, low) > ~low));
     });
     __syncthreads();
-    const Wide own = weighted ? Wide{high_sums[threadIdx.x]} << 32 | low_sums[threadIdx.x] : members[threadIdx.x];
+    const Wide own =
+        weighted ? Wide{high_sums[threadIdx.x]} << 32 | low_sums[threadIdx.x] : members[threadIdx.x];
     const Wide before = running_total(own) - own;
-    if (before < target && before + own >= target) found_bucket = threadIdx.x, found_before = before, found_members = members[threadIdx.x];
+    if (before < target && before + own >= target)
+      found_bucket = threadIdx.x, found_before = before, found_members = members[threadIdx.x];
     __syncthreads();
     target -= found_before;
     set.best -= found_bucket << shift;
@@ -143,7 +146,8 @@ __device__ inline Wide pick_by_sorting(const Candidates& set, const DrawOrder& o
 }
 
 // A block an output.
-__global__ __launch_bounds__(kPickThreads) void pick_token(const __grid_constant__ SamplerArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(kPickThreads) void pick_token(const __grid_constant__ SamplerArguments a,
+                                                           const int32_t* halted) {
   // Another block of this kernel may set the flag, so the threads must agree on what they saw.
   if (__syncthreads_or(!begin_kernel(halted))) return;
   const DrawOrder order = a.orders[blockIdx.x];
@@ -153,13 +157,20 @@ __global__ __launch_bounds__(kPickThreads) void pick_token(const __grid_constant
   const bool saw_nan = __syncthreads_or(threadIdx.x < kSamplerSlices && survey.saw_nan[threadIdx.x]);
   Wide picked = survey.best_rank;
   if (survey.candidates > 1) {
-    Candidates set{a.candidates + int64_t{blockIdx.x} * a.logits.width, survey.candidates, logit_of(picked), rule.temperature, 0, picked};
+    Candidates set{a.candidates + int64_t{blockIdx.x} * a.logits.width,
+                   survey.candidates,
+                   logit_of(picked),
+                   rule.temperature,
+                   0,
+                   picked};
     picked = set.count <= kShortList ? pick_by_sorting(set, order) : pick_by_narrowing(set, order);
   }
   if (threadIdx.x != 0) return;
   const int32_t id = picked == 0 ? 0 : sampling::id_of(picked);
   a.sampled[order.sampled_index] = id;
-  *order.result = {survey.total_weight, survey.best_logit, a.logits.data[int64_t{blockIdx.x} * a.logits.stride + id], picked == 0 ? -1 : id, saw_nan, *a.status};
+  *order.result = {
+      survey.total_weight,   survey.best_logit, a.logits.data[int64_t{blockIdx.x} * a.logits.stride + id],
+      picked == 0 ? -1 : id, saw_nan,           *a.status};
   if (a.stops == nullptr) return;
   for (int i = 0; i < order.stop_count; ++i) {
     if (order.stop_ids[i] != id || a.stops[2 + blockIdx.x] != 0) continue;

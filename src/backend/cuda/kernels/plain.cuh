@@ -23,7 +23,8 @@ __global__ void plain_matmul(const __grid_constant__ PlainMatmulArguments a, con
       const float weight = read_weight(weights, layout, column, k);
 #pragma unroll
       for (int i = 0; i < kPlainRows; ++i) {
-        if (first_row + i < a.rows) sums[i] = fmaf(weight, a.input.data[int64_t{first_row + i} * a.input.stride + k], sums[i]);
+        if (first_row + i < a.rows)
+          sums[i] = fmaf(weight, a.input.data[int64_t{first_row + i} * a.input.stride + k], sums[i]);
       }
     }
     float own = 0;
@@ -58,9 +59,12 @@ __global__ void plain_attention(const __grid_constant__ AttentionArguments a, co
   float maximum = -INFINITY;
   float total = 0;
   for (int first = begin / 32 * 32; first <= place.position; first += 32) {
-    const Element* keys = cached_keys<Element>(a.cache, place.first_block + first / kBlockPositions, blockIdx.y / a.group);
+    const Element* keys =
+        cached_keys<Element>(a.cache, place.first_block + first / kBlockPositions, blockIdx.y / a.group);
     const Element* values = keys + kBlockPositions * a.cache.padded_dim;
-    const auto at = [&](int key, int i) { return swizzled(first % kBlockPositions + key, i, kBlockPositions); };
+    const auto at = [&](int key, int i) {
+      return swizzled(first % kBlockPositions + key, i, kBlockPositions);
+    };
     const int low = max(begin - first, 0);
     const int high = min(place.position - first, 31);
     float score = 0;
@@ -75,7 +79,8 @@ __global__ void plain_attention(const __grid_constant__ AttentionArguments a, co
       const bool inside = i < a.head_dim;
       float sum = inside && first > begin ? output[i] * decay : 0;
       for (int key = low; key <= high; ++key) {
-        sum = fmaf(__shfl_sync(kAllLanes, weight, key), inside ? static_cast<float>(values[at(key, i)]) : 0, sum);
+        sum = fmaf(__shfl_sync(kAllLanes, weight, key), inside ? static_cast<float>(values[at(key, i)]) : 0,
+                   sum);
       }
       if (inside) output[i] = first + 32 > place.position ? sum / total : sum;
     }

@@ -26,7 +26,9 @@ __device__ inline To bits_as(From from) {
   return to;
 }
 
-__device__ inline uint32_t narrow_pair(float low, float high) { return bits_as<uint32_t>(__floats2half2_rn(low, high)); }
+__device__ inline uint32_t narrow_pair(float low, float high) {
+  return bits_as<uint32_t>(__floats2half2_rn(low, high));
+}
 
 // On Hopper a kernel starts while those before it still run. Until await_inputs() returns, it may
 // read only what no kernel of this step writes, and may write only shared memory.
@@ -44,14 +46,8 @@ __device__ inline bool begin_kernel(const int32_t* halted) {
   return halted == nullptr || *halted == 0;
 }
 
-// Policies for the L2 cache, as createpolicy encodes them.
-constexpr uint64_t kEvictFirst = 0x12f0000000000000;
-constexpr uint64_t kEvictNormal = 0x1000000000000000;
-
-__device__ inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
-__device__ inline void prefetch_bytes(const void* address, int bytes) {
-  if constexpr (kHopper) asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(address), "r"(bytes), "l"(kEvictFirst));
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // In a block of 384 threads, the last 128 hand most of their registers to the others.
@@ -69,17 +65,18 @@ __device__ inline void init_barrier(uint32_t barrier, int arrivals) {
   if constexpr (kHopper) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// One arrival for the whole warp.
-__device__ inline void arrive(uint32_t barrier) {
-  __syncwarp();
-  if (lane_index() == 0) asm volatile("{.reg .b64 s; mbarrier.arrive.shared.b64 s, [%0];}" ::"r"(barrier) : "memory");
-}
-
 __device__ inline void await_barrier(uint32_t barrier, uint32_t parity) {
 #if ISOTONE_HOPPER
-  asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier), "r"(parity) : "memory");
+  asm volatile(
+      "{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
 #else
-  asm volatile("{.reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}" ::"r"(barrier), "r"(parity) : "memory");
+  asm volatile(
+      "{.reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}" ::"r"(
+          barrier),
+      "r"(parity)
+      : "memory");
 #endif
 }
 
@@ -87,15 +84,24 @@ constexpr int kCopyArrivals = kHopper ? 1 : 32;
 
 // The whole warp starts a copy to shared memory, which completes a phase of `barrier`. Bytes that are
 // read once are the first to leave the L2 cache.
-__device__ inline void start_copy(uint32_t to, const void* from, int bytes, uint32_t barrier, bool read_once) {
+__device__ inline void start_copy(uint32_t to, const void* from, int bytes, uint32_t barrier,
+                                  bool read_once) {
   if constexpr (kHopper) {
+    // As createpolicy encodes them.
+    constexpr uint64_t kEvictFirst = 0x12f0000000000000;
+    constexpr uint64_t kEvictNormal = 0x1000000000000000;
     if (lane_index() != 0) return;
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
-                 ::"r"(to), "l"(from), "r"(bytes), "r"(barrier), "l"(read_once ? kEvictFirst : kEvictNormal) : "memory");
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
+        "[%3], %4;" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(barrier), "l"(read_once ? kEvictFirst : kEvictNormal)
+        : "memory");
   } else {
     for (int i = lane_index() * 16; i < bytes; i += 32 * 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + i), "l"(static_cast<const char*>(from) + i) : "memory");
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + i),
+                   "l"(static_cast<const char*>(from) + i)
+                   : "memory");
     }
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
   }
@@ -107,6 +113,9 @@ __device__ inline void finish_copies() {
 }
 
 // One warp's place in a ring of shared-memory slots, each with a "full" and an "empty" barrier.
+// A slot that lanes read for themselves is released by every lane, and one that only Hopper's tensor
+// cores read by the first lane of each warp.
+template <bool kLanesRead>
 struct Ring {
   uint32_t barriers;
   int slots;
@@ -117,7 +126,7 @@ struct Ring {
   __device__ void init(int reading_warps, int copies_per_slot = 1) const {
     if (threadIdx.x >= slots) return;
     init_barrier(barriers + threadIdx.x * 16, copies_per_slot * kCopyArrivals);
-    init_barrier(barriers + threadIdx.x * 16 + 8, reading_warps);
+    init_barrier(barriers + threadIdx.x * 16 + 8, reading_warps * (kLanesRead ? 32 : 1));
   }
   __device__ uint32_t full() const { return barriers + slot * 16; }
   __device__ uint32_t empty() const { return full() + 8; }
@@ -127,6 +136,11 @@ struct Ring {
     if (++slot < slots) return;
     slot = 0;
     parity ^= 1;
+  }
+  __device__ static void arrive(uint32_t barrier) {
+    if (kLanesRead || lane_index() == 0)
+      asm volatile("{.reg .b64 s; mbarrier.arrive.shared.b64 s, [%0];}" ::"r"(barrier) : "memory");
+    __syncwarp();
   }
   __device__ void release() {
     arrive(empty());

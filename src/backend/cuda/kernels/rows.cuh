@@ -30,7 +30,8 @@ __device__ inline float guard_factor(float threshold, float largest) {
 // Any row under any norm, an element at a time.
 class NormedRow {
  public:
-  __device__ NormedRow(const float* values, int width, const Normaliser& norm) : values_(values), norm_(norm) {
+  __device__ NormedRow(const float* values, int width, const Normaliser& norm)
+      : values_(values), norm_(norm) {
     if (norm.scale == nullptr) return;
 #pragma unroll 1
     for (int pass = norm.centres ? 0 : 1; pass < 2; ++pass) {
@@ -65,18 +66,23 @@ struct NarrowTarget {
   int strip_stride;
   int twist;
 
-  __device__ uint16_t* at(unsigned column) const { return data + column / kChunkColumns * int64_t{strip_stride} + (column % kChunkColumns ^ twist); }
+  __device__ uint16_t* at(unsigned column) const {
+    return data + column / kChunkColumns * int64_t{strip_stride} + (column % kChunkColumns ^ twist);
+  }
 };
 
 // The usual row, in as few instructions as may be: whole quads, under an RMS norm or none. A thread
 // holds kQuads of them at once, which under a norm must be all it has. False if the row needs the guard.
 template <int kQuads, bool kNormalises>
-__device__ inline bool narrow_quickly(const RowSource& source, const float* values, const NarrowTarget& target) {
+__device__ inline bool narrow_quickly(const RowSource& source, const float* values,
+                                      const NarrowTarget& target) {
   constexpr int kStride = 4 * kRowThreads;
   const auto load = [&](float4(&quads)[kQuads], const float* from, int first) {
 #pragma unroll
     for (int i = 0; i < kQuads; ++i) {
-      quads[i] = first + i * kStride < source.input.width ? __ldcg(reinterpret_cast<const float4*>(from + first + i * kStride)) : float4{};
+      quads[i] = first + i * kStride < source.input.width
+                     ? __ldcg(reinterpret_cast<const float4*>(from + first + i * kStride))
+                     : float4{};
     }
   };
   int first = 4 * threadIdx.x;
@@ -95,7 +101,8 @@ __device__ inline bool narrow_quickly(const RowSource& source, const float* valu
       const float gain = rsqrtf(fmaf(reduce_row<false>(sum), share, source.norm.epsilon));
 #pragma unroll
       for (int i = 0; i < kQuads; ++i) {
-        x[i] = {x[i].x * gain * scales[i].x, x[i].y * gain * scales[i].y, x[i].z * gain * scales[i].z, x[i].w * gain * scales[i].w};
+        x[i] = {x[i].x * gain * scales[i].x, x[i].y * gain * scales[i].y, x[i].z * gain * scales[i].z,
+                x[i].w * gain * scales[i].w};
       }
     }
     uint16_t* to = target.at(first);
@@ -103,14 +110,16 @@ __device__ inline bool narrow_quickly(const RowSource& source, const float* valu
     for (int i = 0; i < kQuads; ++i, to += kStride / kChunkColumns * int64_t{target.strip_stride}) {
       const float4& q = x[i];
       largest = fmaxf(fmaxf(largest, fmaxf(fabsf(q.x), fabsf(q.y))), fmaxf(fabsf(q.z), fabsf(q.w)));
-      if (first + i * kStride < source.padded_columns) *reinterpret_cast<uint2*>(to) = {narrow_pair(q.x, q.y), narrow_pair(q.z, q.w)};
+      if (first + i * kStride < source.padded_columns)
+        *reinterpret_cast<uint2*>(to) = {narrow_pair(q.x, q.y), narrow_pair(q.z, q.w)};
     }
     first += kQuads * kStride;
   } while (!kNormalises && first < source.padded_columns);
   return !__syncthreads_or(largest > source.guard.threshold);
 }
 
-__device__ inline float narrow_carefully(const RowSource& source, const float* values, const NarrowTarget& target) {
+__device__ inline float narrow_carefully(const RowSource& source, const float* values,
+                                         const NarrowTarget& target) {
   await_inputs();
   const int width = source.input.width;
   const NormedRow row(values, width, source.norm);
@@ -135,7 +144,8 @@ __device__ inline float narrow_row(const RowSource& source, int row, const Narro
   bool done = false;
   if (width % 4 == 0 && !norm.centres && norm.bias == nullptr) {
     if (width <= 2 * 4 * kRowThreads) {
-      done = norm.scale ? narrow_quickly<2, true>(source, values, target) : narrow_quickly<2, false>(source, values, target);
+      done = norm.scale ? narrow_quickly<2, true>(source, values, target)
+                        : narrow_quickly<2, false>(source, values, target);
     } else if (norm.scale == nullptr) {
       done = narrow_quickly<7, false>(source, values, target);
     } else if (width <= 4 * 4 * kRowThreads) {
@@ -146,20 +156,24 @@ __device__ inline float narrow_row(const RowSource& source, int row, const Narro
 }
 
 // A block a row.
-__global__ __launch_bounds__(kRowThreads, 3) void narrow(const __grid_constant__ NarrowArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(kRowThreads, 3) void narrow(const __grid_constant__ NarrowArguments a,
+                                                         const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   const int row = blockIdx.x;
-  const float scale = narrow_row(a.source, row, {a.output.data + row * kChunkColumns, a.output.capacity * kChunkColumns, row % 8 * 8});
+  const float scale = narrow_row(
+      a.source, row, {a.output.data + row * kChunkColumns, a.output.capacity * kChunkColumns, row % 8 * 8});
   if (threadIdx.x != 0) return;
   a.output.scales[row] = scale;
   if (scale != 1) atomicAdd(&a.source.guard.status->rescaled_rows, 1);
 }
 
-__global__ __launch_bounds__(kRowThreads) void norm_rows(const __grid_constant__ NormArguments a, const int32_t* halted) {
+__global__ __launch_bounds__(kRowThreads) void norm_rows(const __grid_constant__ NormArguments a,
+                                                         const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   await_inputs();
   const NormedRow row(a.input.data + int64_t{blockIdx.x} * a.input.stride, a.input.width, a.norm);
-  for (int i = threadIdx.x; i < a.input.width; i += kRowThreads) a.output.data[int64_t{blockIdx.x} * a.output.stride + i] = row[i];
+  for (int i = threadIdx.x; i < a.input.width; i += kRowThreads)
+    a.output.data[int64_t{blockIdx.x} * a.output.stride + i] = row[i];
 }
 
 }  // namespace

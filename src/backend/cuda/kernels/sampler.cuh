@@ -1,5 +1,6 @@
 // The steps of sampling/arithmetic.h, in three kernels. Two sweep the vocabulary in slices and leave
-// a list of candidates; the third, in pick.cuh, picks from it. All sums are of integers, so their order is free.
+// a list of candidates; the third, in pick.cuh, picks from it. All sums are of integers, so their order is
+// free.
 #pragma once
 
 #include "backend/cuda/kernels/arguments.h"

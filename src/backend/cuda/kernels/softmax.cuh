@@ -24,7 +24,9 @@ struct SegmentFold {
     maximum = highest;
     total = mix(total, segment_total);
   }
-  __device__ float mix(float so_far, float of_segment) const { return fmaf(so_far, old_weight, of_segment * new_weight); }
+  __device__ float mix(float so_far, float of_segment) const {
+    return fmaf(so_far, old_weight, of_segment * new_weight);
+  }
   __device__ float normaliser() const { return __fdividef(1, total); }
 };
 
@@ -59,7 +61,8 @@ struct SegmentSoftmax {
 
   template <class Combine>
   __device__ static float tree(const float (&x)[8], Combine combine) {
-    return combine(combine(combine(x[0], x[1]), combine(x[2], x[3])), combine(combine(x[4], x[5]), combine(x[6], x[7])));
+    return combine(combine(combine(x[0], x[1]), combine(x[2], x[3])),
+                   combine(combine(x[4], x[5]), combine(x[6], x[7])));
   }
 };
 
@@ -81,7 +84,9 @@ struct FoldedSegments {
     const float normaliser = folds[r].normaliser();
 #pragma unroll
     for (int j = 0; j < kColumns / 8; ++j) {
-      if (8 * j < columns) *reinterpret_cast<float2*>(to + 8 * j) = {sums[4 * j + 2 * r] * normaliser, sums[4 * j + 2 * r + 1] * normaliser};
+      if (8 * j < columns)
+        *reinterpret_cast<float2*>(to + 8 * j) = {sums[4 * j + 2 * r] * normaliser,
+                                                  sums[4 * j + 2 * r + 1] * normaliser};
     }
   }
 };

@@ -22,7 +22,8 @@ constexpr uint32_t level_word(int word) {
   for (int i = 0; i < 4; ++i) bytes |= static_cast<uint32_t>(kIq4Levels[4 * word + i] + 128) << 8 * i;
   return bytes;
 }
-constexpr uint32_t kLevels0 = level_word(0), kLevels1 = level_word(1), kLevels2 = level_word(2), kLevels3 = level_word(3);
+constexpr uint32_t kLevels0 = level_word(0), kLevels1 = level_word(1), kLevels2 = level_word(2),
+                   kLevels3 = level_word(3);
 
 // Turns the four codes in the low half of `codes` into four bytes of level plus 128.
 __device__ inline uint32_t look_up_levels(uint32_t codes) {
@@ -31,7 +32,9 @@ __device__ inline uint32_t look_up_levels(uint32_t codes) {
                      0x3210 | (codes & 0x8888) >> 1);
 }
 
-__device__ inline float half_at(const uint8_t* at) { return __half2float(*reinterpret_cast<const __half*>(at)); }
+__device__ inline float half_at(const uint8_t* at) {
+  return __half2float(*reinterpret_cast<const __half*>(at));
+}
 
 __device__ inline int field(const uint8_t* bytes, unsigned i, unsigned bits, unsigned run) {
   const unsigned per_run = run * 8 / bits;
@@ -46,7 +49,9 @@ __device__ inline Fields with_scale_and_minimum(const uint8_t* block, int i, int
   return {half_at(block), code, scale, -half_at(block + 2), minimum};
 }
 
-__device__ inline int five_bits(const uint8_t* high, int i) { return field(high + 4, i, 4, 16) | field(high, i, 1, 1) << 4; }
+__device__ inline int five_bits(const uint8_t* high, int i) {
+  return field(high + 4, i, 4, 16) | field(high, i, 1, 1) << 4;
+}
 
 __device__ __noinline__ Fields read_block(DType type, const uint8_t* block, int i) {
   switch (type) {
@@ -68,7 +73,8 @@ __device__ __noinline__ Fields read_block(DType type, const uint8_t* block, int 
     case DType::q5_1:
       return {half_at(block), five_bits(block + 4, i), 1, half_at(block + 2)};
     case DType::q2_k:
-      return {half_at(block + 80), field(block + 16, i, 2, 32), block[i / 16] & 15, -half_at(block + 82), block[i / 16] >> 4};
+      return {half_at(block + 80), field(block + 16, i, 2, 32), block[i / 16] & 15, -half_at(block + 82),
+              block[i / 16] >> 4};
     case DType::q3_k:
       return {half_at(block + 108), field(block + 32, i, 2, 32) | field(block, i, 1, 32) << 2,
               (field(block + 96, i / 16, 4, 8) | field(block + 104, i / 16, 2, 4) << 4) - 32};
@@ -80,7 +86,8 @@ __device__ __noinline__ Fields read_block(DType type, const uint8_t* block, int 
       return {half_at(block + 208), field(block, i, 4, 64) | field(block + 128, i, 2, 32) << 4,
               static_cast<int8_t>(block[192 + i / 16])};
     case DType::iq4_xs:
-      return {half_at(block), field(block + 8, i, 4, 16), (field(block + 4, i / 32, 4, 1) | field(block + 2, i / 32, 2, 1) << 4) - 32};
+      return {half_at(block), field(block + 8, i, 4, 16),
+              (field(block + 4, i / 32, 4, 1) | field(block + 2, i / 32, 2, 1) << 4) - 32};
   }
   return {};
 }
@@ -90,12 +97,14 @@ __device__ inline Fields read_fields(const StoredMatrix& matrix, int row, int co
   if (row >= matrix.rows || column >= matrix.columns) return {0, 0};
   const int shift = __ffs(matrix.block_values) - 1;
   const int64_t block = (int64_t{row} * matrix.columns + column) >> shift;
-  return read_block(matrix.type, matrix.data + block * matrix.block_bytes, column & (matrix.block_values - 1));
+  return read_block(matrix.type, matrix.data + block * matrix.block_bytes,
+                    column & (matrix.block_values - 1));
 }
 
 // `layout` is that of the matrix's type.
 __device__ inline float read_weight(const StoredMatrix& matrix, const Layout& layout, int row, int column) {
-  if (matrix.type == DType::f32) return reinterpret_cast<const float*>(matrix.data)[int64_t{row} * matrix.columns + column];
+  if (matrix.type == DType::f32)
+    return reinterpret_cast<const float*>(matrix.data)[int64_t{row} * matrix.columns + column];
   const Fields fields = read_fields(matrix, row, column);
   const int code = layout.has_levels ? look_up_levels(fields.code) & 255 : fields.code;
   const float weight = fields.block_scale * fields.scale * (code - layout.zero_code);

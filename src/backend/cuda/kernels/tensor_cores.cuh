@@ -11,7 +11,8 @@ namespace {
 using Fragment = uint32_t[16];
 
 __device__ inline void multiply_16x8(float* sums, const uint32_t* left, const uint32_t* right) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
 }
@@ -20,10 +21,12 @@ template <bool kTransposed>
 __device__ inline void load_operands(uint32_t (&words)[4], uint32_t address) {
   if constexpr (kTransposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(address));
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(address));
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(address));
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(address));
   }
 }
 
@@ -64,7 +67,8 @@ __device__ inline void multiply_warpgroup(float* sums, const uint32_t* left, uin
 // transposed, left x kWidth columns of a tile of [64, 64], from its group of eight `first_group`.
 // Sum 4j + 2r + e is the lane's row r, at column 8j + 2t + e.
 template <int kWidth, bool kTransposed>
-__device__ inline void multiply_by_warp(float* sums, const Fragment& left, uint32_t tile, int first_group = 0) {
+__device__ inline void multiply_by_warp(float* sums, const Fragment& left, uint32_t tile,
+                                        int first_group = 0) {
   const int lane = lane_index();
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -80,16 +84,17 @@ __device__ inline void multiply_by_warp(float* sums, const Fragment& left, uint3
   }
 }
 
-// The same, but on Hopper four warps call it together, and it only starts the work.
-template <int kWidth, bool kTransposed = false>
+// The same, but unless kByWarp four warps call it together, and it only starts the work.
+template <int kWidth, bool kTransposed = false, bool kByWarp = !kHopper>
 __device__ inline void multiply_tile(float* sums, const Fragment& left, uint32_t tile) {
-  if constexpr (kHopper) {
+  if constexpr (!kByWarp) {
     // 128-byte swizzle, with 1,024 bytes from one group of eight rows to the next.
     constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32;
     const uint32_t start = 64 << 16 | (tile & 0x3ffff) >> 4;
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      multiply_warpgroup<kWidth, kTransposed>(sums, left + 4 * k, kLayout | (start + k * (kTransposed ? 128 : 2)));
+      multiply_warpgroup<kWidth, kTransposed>(sums, left + 4 * k,
+                                              kLayout | (start + k * (kTransposed ? 128 : 2)));
     }
   } else {
     multiply_by_warp<kWidth, kTransposed>(sums, left, tile);

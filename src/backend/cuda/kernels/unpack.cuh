@@ -44,7 +44,8 @@ __device__ inline __half2 code_pair(const uint32_t* low, const uint32_t* high, i
     codes = odd_row ? __byte_perm(bytes, 0, 0x4341) : bytes & 0x00ff00ff;
   } else {
     codes = plane_field<kLayout.low_bits>(low, u, odd_row, 0);
-    if constexpr (kLayout.high_bits > 0) codes |= plane_field<kLayout.high_bits>(high, u, odd_row, kLayout.low_bits);
+    if constexpr (kLayout.high_bits > 0)
+      codes |= plane_field<kLayout.high_bits>(high, u, odd_row, kLayout.low_bits);
   }
   return bits_as<__half2>(codes);
 }
@@ -56,7 +57,8 @@ __device__ inline __half2 group_term(const uint32_t* scales, const uint32_t* sha
   const int index = group * kLayout.terms() + term;
   if constexpr (!kLayout.two_level) return bits_as<__half2>(scales[index]);
   constexpr uint32_t kExponents = kLayout.has_minimum ? 0x3c003c00 : 0x64006400;
-  const auto biased = bits_as<__half2>(__byte_perm(kExponents, scales[index / 2], index % 2 ? 0x1716 : 0x1514));
+  const auto biased =
+      bits_as<__half2>(__byte_perm(kExponents, scales[index / 2], index % 2 ? 0x1716 : 0x1514));
   const auto factor = bits_as<__half2>(shared[term]);
   if constexpr (kLayout.has_minimum) return __hfma2(biased, factor, __hneg2(factor));
   return __hmul2_rn(__hsub2_rn(biased, bits_as<__half2>(kExponents | 0x00800080)), factor);
@@ -72,17 +74,25 @@ __device__ inline void unpack(Fragment& weights, const uint8_t* tile, int chunk_
   } else {
     uint32_t low[8], high[2], scales[4], shared[2];
     load_words<kLayout.low_bits>(low, chunk, lane);
-    if constexpr (kLayout.high_bits > 0) load_words<kLayout.high_bits>(high, chunk + 128 * kLayout.low_bits, lane);
+    if constexpr (kLayout.high_bits > 0)
+      load_words<kLayout.high_bits>(high, chunk + 128 * kLayout.low_bits, lane);
     load_words<kLayout.scale_bytes() / 32>(scales, chunk + kLayout.code_bytes(), lane / 4);
-    if constexpr (kLayout.two_level) load_words<kLayout.terms()>(shared, tile + kLayout.chunks * kLayout.chunk_bytes(), lane / 4);
-    constexpr uint32_t kMinusZeroCode = 0x80008000 | kLayout.zero_code | static_cast<uint32_t>(kLayout.zero_code * kLayout.unit(1) / kLayout.unit(0)) << 16;
+    if constexpr (kLayout.two_level)
+      load_words<kLayout.terms()>(shared, tile + kLayout.chunks * kLayout.chunk_bytes(), lane / 4);
+    constexpr uint32_t kMinusZeroCode =
+        0x80008000 | kLayout.zero_code |
+        static_cast<uint32_t>(kLayout.zero_code * kLayout.unit(1) / kLayout.unit(0)) << 16;
 #pragma unroll
     for (int u = 0; u < 8; ++u) {
       const int group = 8 * u / kLayout.group;
       const __half2 scale = group_term<kType>(scales, shared, group, 0);
-      const __half2 minimum = kLayout.has_minimum ? group_term<kType>(scales, shared, group, 1) : __hmul2_rn(scale, bits_as<__half2>(uint32_t{kMinusZeroCode}));
-      weights[2 * u] = bits_as<uint32_t>(__hfma2(code_pair<kType>(low, high, u, 0), __low2half2(scale), __low2half2(minimum)));
-      weights[2 * u + 1] = bits_as<uint32_t>(__hfma2(code_pair<kType>(low, high, u, 1), __high2half2(scale), __high2half2(minimum)));
+      const __half2 minimum = kLayout.has_minimum
+                                  ? group_term<kType>(scales, shared, group, 1)
+                                  : __hmul2_rn(scale, bits_as<__half2>(uint32_t{kMinusZeroCode}));
+      weights[2 * u] = bits_as<uint32_t>(
+          __hfma2(code_pair<kType>(low, high, u, 0), __low2half2(scale), __low2half2(minimum)));
+      weights[2 * u + 1] = bits_as<uint32_t>(
+          __hfma2(code_pair<kType>(low, high, u, 1), __high2half2(scale), __high2half2(minimum)));
     }
   }
 }
