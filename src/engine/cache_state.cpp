@@ -29,7 +29,8 @@ StateShape choose_state_shape(const Program& program, const SchedulerOptions& sc
 
 void make_copies(Executor& executor, const Plan& plan) {
   for (const BlockCopy& copy : plan.copies) executor.copy_block(copy.from, copy.to);
-  for (const BlockCopy& copy : plan.state_copies.window_blocks) executor.copy_window_block(copy.from, copy.to);
+  for (const BlockCopy& copy : plan.state_copies.window_blocks)
+    executor.copy_window_block(copy.from, copy.to);
   for (const BlockCopy& copy : plan.state_copies.slots) executor.copy_state(copy.from, copy.to);
 }
 

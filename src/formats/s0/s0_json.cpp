@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/json_cursor.h"
 #include "base/saved_text.h"
 #include "formats/json_fields.h"
 #include "formats/model_file.h"
@@ -22,12 +23,13 @@ using Shape = std::vector<int64_t>;
 constexpr size_t kResidentBytes = 4 << 20;  // of text that has been read
 constexpr size_t kMaxTensors = 100'000;
 
-class Scanner {
+class Scanner : public JsonCursor<Scanner> {
  public:
-  explicit Scanner(const std::string& path) : file_(open_model_file(path)), text_(file_->text()) {
-    if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
-      text_ = decoded_ = decode_saved_text(text_, path);
-    if (text_.starts_with("\xEF\xBB\xBF")) at_ = 3;
+  explicit Scanner(const std::string& path) : file_(open_model_file(path)) {
+    text = file_->text();
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+      text = decoded_ = decode_saved_text(text, path);
+    if (text.starts_with("\xEF\xBB\xBF")) at = 3;
   }
 
   Checkpoint run() {
@@ -39,12 +41,14 @@ class Scanner {
       if (key != "config" && key != "tokenizer" && key != "vocab_size" && key != "vocabSize") return;
       settings += fmt::format("{}\"{}\":{}", settings.empty() ? "" : ",", key, value);
     });
-    if (text_.find_first_not_of(" \t\r\n", at_) != std::string_view::npos) expected("the end of the file");
+    if (text.find_first_not_of(" \t\r\n", at) != std::string_view::npos) expected("the end of the file");
     checkpoint.metadata = parse_json_fields("{" + settings + "}", file_->path());
     return checkpoint;
   }
 
  private:
+  friend JsonCursor<Scanner>;
+
   void read_tensors(Tensors& tensors) {
     each_member([&](std::string_view name) {
       if (is_s0_mask(name)) {
@@ -115,15 +119,16 @@ class Scanner {
   }
 
   float read_number() {
+    release_read_text();
     // JavaScript writes null for NaN, and Python writes NaN and Infinity, which from_chars reads.
-    if (peek() == 'n' && text_.substr(at_).starts_with("null")) {
-      at_ += 4;
+    if (peek() == 'n' && text.substr(at).starts_with("null")) {
+      at += 4;
       return std::numeric_limits<float>::quiet_NaN();
     }
     double value = 0;
-    const auto [end, error] = std::from_chars(&text_[at_], text_.data() + text_.size(), value);
+    const auto [end, error] = std::from_chars(&text[at], text.data() + text.size(), value);
     if (error != std::errc()) expected("a number");
-    at_ = end - text_.data();
+    at = end - text.data();
     const bool too_large = std::abs(value) > std::numeric_limits<float>::max();
     return too_large ? std::numeric_limits<float>::infinity() : static_cast<float>(value);
   }
@@ -131,87 +136,35 @@ class Scanner {
   int64_t read_size(size_t dimension) {
     peek();
     int64_t size = 0;
-    const char* end = std::from_chars(&text_[at_], text_.data() + text_.size(), size).ptr;
+    const char* end = std::from_chars(&text[at], text.data() + text.size(), size).ptr;
     if (size < 1 || dimension >= 2) expected("a shape of one or two sizes above 0");
-    at_ = end - text_.data();
+    at = end - text.data();
     return size;
-  }
-
-  std::string_view skip_value() {
-    const size_t begin = at_;
-    for (int64_t depth = 0;;) {
-      const char c = peek();
-      if (depth == 0 && (c == ',' || c == '}' || c == ']')) return text_.substr(begin, at_ - begin);
-      if (c == '"') {
-        read_string();
-        continue;
-      }
-      if (c == '{' || c == '[') ++depth;
-      if (c == '}' || c == ']') --depth;
-      ++at_;
-    }
   }
 
   // Escapes are left as they are, since no name that matters has one.
   std::string_view read_string() {
     expect('"');
-    const size_t begin = at_;
-    while (at_ < text_.size() && text_[at_] != '"') at_ += text_[at_] == '\\' ? 2 : 1;
-    if (at_ >= text_.size()) expected("more");
-    return text_.substr(begin, at_++ - begin);
+    const size_t begin = at;
+    while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+    if (at >= text.size()) expected("more");
+    return text.substr(begin, at++ - begin);
   }
 
-  template <class Read>
-  void each_item(char open, char close, const Read& read) {
-    expect(open);
-    if (accept(close)) return;
-    read();
-    while (accept(',')) read();
-    expect(close);
-  }
-
-  template <class Read>
-  void each_member(const Read& read) {
-    each_item('{', '}', [&] {
-      const std::string_view key = read_string();
-      expect(':');
-      read(key);
-    });
-  }
-
-  // The next character that is not white space.
-  char peek() {
-    if (at_ - released_ > kResidentBytes && decoded_.empty()) {
-      file_->release(file_->bytes().subspan(released_, at_ - released_));
-      released_ = at_;
-    }
-    for (; at_ < text_.size(); ++at_) {
-      const char c = text_[at_];
-      if (c != ' ' && c != '\n' && c != '\r' && c != '\t') return c;
-    }
-    expected("more");
-  }
-
-  bool accept(char c) {
-    if (peek() != c) return false;
-    ++at_;
-    return true;
-  }
-
-  void expect(char c) {
-    if (!accept(c)) expected(fmt::format("'{}'", c));
+  void release_read_text() {
+    if (at - released_ <= kResidentBytes || !decoded_.empty()) return;
+    file_->release(file_->bytes().subspan(released_, at - released_));
+    released_ = at;
   }
 
   [[noreturn]] void expected(std::string_view what) const {
     const std::string& where = where_.empty() ? file_->path() : where_;
-    if (at_ >= text_.size()) fail("{}: the JSON ends early; download the file again", where);
-    fail("{}: expected {} at byte {}; correct the file or download it again", where, what, at_);
+    if (at >= text.size()) fail("{}: the JSON ends early; download the file again", where);
+    fail("{}: expected {} at byte {}; correct the file or download it again", where, what, at);
   }
 
   std::shared_ptr<const MappedFile> file_;
   std::string decoded_;  // for a file in UTF-16
-  std::string_view text_;
-  size_t at_ = 0;
   size_t released_ = 0;
   std::string where_;          // names the current tensor
   std::vector<float> values_;  // of that tensor
