@@ -4,6 +4,7 @@
 #include "formats/torch/pickle.h"
 #include "formats/torch/zip.h"
 #include "readers/cases.h"
+#include "sampling/arithmetic.h"
 
 namespace isotone {
 namespace {
@@ -78,6 +79,15 @@ TEST(S0, TokenizerMatchesFromEitherFile) {
           model.complete(entry["text"] ? entry["text"].text() : "", {.max_tokens = 12, .temperature = 0}).ids,
           numbers_of<int32_t>(entry["greedy"]["new_ids"]));
     }
+  }
+}
+
+TEST(S0, TheGeneratorGivesTheSameDraws) {
+  for (const Field& stream : expected_of("s0-a")["rng"].items()) {
+    std::vector<uint32_t> draws(8);
+    for (uint32_t n = 0; n < draws.size(); ++n)
+      draws[n] = sampling::mulberry32(static_cast<uint32_t>(stream["seed"].number()), n);
+    EXPECT_EQ(draws, numbers_of<uint32_t>(stream["uint32"]));
   }
 }
 
