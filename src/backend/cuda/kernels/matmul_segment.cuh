@@ -11,8 +11,7 @@ struct MatmulRings {
   static constexpr int kStrips = matmul_strips(kRows);
   static constexpr int kStripBytes = kRows * kChunkColumns * 2;
   static constexpr int kInputBytes = kStrips * kStripBytes;
-  Ring<!kHopper> inputs;
-  Ring<true> weights;
+  Ring inputs, weights;
   uint32_t input_slots;
   uint8_t* weight_slots;
 };
@@ -38,7 +37,7 @@ __device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const Matmu
     commit_products();
     if (within == last_of_tile) rings.weights.release();
     await_products<1>();
-    if (chunk > 0) rings.inputs.arrive(in_use);
+    if (chunk > 0) arrive(in_use);
     in_use = rings.inputs.empty();
     rings.inputs.advance();
   };
@@ -50,7 +49,7 @@ __device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const Matmu
   }
   await_products<0>();
   pin(sums);
-  rings.inputs.arrive(in_use);
+  arrive(in_use);
 }
 
 // The smallest tile is bound by unpacking, so each format has a loop. Sixteen warps on a multiprocessor
