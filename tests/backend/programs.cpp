@@ -76,7 +76,7 @@ ValueId RandomProgram::input(int width, float deviation) {
 }
 
 ValueId RandomProgram::add(Action action) {
-  return program_.add("op" + std::to_string(program_.operations.size()), action);
+  return program_.add("op" + std::to_string(program_.operations.size()), std::move(action));
 }
 
 int RandomProgram::rotary(int pairs, Rotary::Pairing pairing) {
