@@ -6,11 +6,18 @@
 namespace isotone::cuda {
 namespace {
 
+// The largest heads leave too few registers for Hopper's asynchronous products.
+template <int kDim>
+constexpr bool kByWarp = !kHopper || kDim > 128;
+
+template <int kDim>
+using LargeRing = CacheRing<kDim, kByWarp<kDim>>;
+
 // Takes the next tiles of the ring: values to sum by `weights`, keys to score, or one and then the other.
 template <bool kValues, bool kKeys, int kDim>
 __device__ inline void multiply_tiles(float (&sums)[kDim / 2], const Fragment& weights, float (&scores)[32],
-                                      const Queries<kDim>& queries, CacheRing<kDim>& ring) {
-  CacheRing<kDim> ahead = ring;
+                                      const Queries<kDim>& queries, LargeRing<kDim>& ring) {
+  LargeRing<kDim> ahead = ring;
   const uint32_t values = kValues ? ahead.acquire() : 0;
   if constexpr (kValues) ahead.advance();
   const uint32_t keys = kKeys ? ahead.acquire() : 0;
@@ -20,19 +27,21 @@ __device__ inline void multiply_tiles(float (&sums)[kDim / 2], const Fragment& w
     pin(scores);
   }
   if constexpr (kValues) pin(sums);
-  begin_products();
+  if constexpr (!kByWarp<kDim>) begin_products();
   if constexpr (kKeys) {
 #pragma unroll
     for (int strip = 0; strip < kDim / 64; ++strip)
-      multiply_tile<64>(scores, queries.narrowed[strip], keys + strip * kStripBytes);
+      multiply_tile<64, false, kByWarp<kDim>>(scores, queries.narrowed[strip], keys + strip * kStripBytes);
   }
   if constexpr (kValues) {
 #pragma unroll
     for (int strip = 0; strip < kDim / 64; ++strip)
-      multiply_tile<64, true>(sums + 32 * strip, weights, values + strip * kStripBytes);
+      multiply_tile<64, true, kByWarp<kDim>>(sums + 32 * strip, weights, values + strip * kStripBytes);
   }
-  commit_products();
-  await_products<0>();
+  if constexpr (!kByWarp<kDim>) {
+    commit_products();
+    await_products<0>();
+  }
   if constexpr (kKeys) pin(scores);
   if constexpr (kValues) pin(sums);
   if constexpr (kKeys) ring.release();
@@ -44,7 +53,7 @@ __device__ inline void multiply_tiles(float (&sums)[kDim / 2], const Fragment& w
 template <int kDim>
 __device__ inline void attend_segment(SegmentSoftmax<kDim>& softmax, const Queries<kDim>& queries,
                                       const AttentionArguments& a, const Assignment& work,
-                                      CacheRing<kDim>& ring, int begin, int end) {
+                                      LargeRing<kDim>& ring, int begin, int end) {
   float scores[32];
   Fragment weights;
   multiply_tiles<false, true>(softmax.sums, weights, scores, queries, ring);
@@ -63,7 +72,7 @@ __device__ inline void attend_segment(SegmentSoftmax<kDim>& softmax, const Queri
 
 template <int kDim>
 __device__ inline void attend_large(const AttentionArguments& a, const Assignment& work,
-                                    CacheRing<kDim>& ring, int warp) {
+                                    LargeRing<kDim>& ring, int warp) {
   const Queries<kDim> queries(a, work, 16 * warp, /*counts=*/true);
   FoldedSegments<kDim> result;
 #pragma unroll 1
@@ -87,7 +96,7 @@ __global__ __launch_bounds__(kLargeAttentionThreads,
   if (!begin_kernel(halted)) return;
   constexpr int kWarps = kLargeTaskQueries / 16;
   __shared__ uint64_t barriers[2 * kMaxSlots];
-  CacheRing<kDim> ring(a, barriers, kWarps);
+  LargeRing<kDim> ring(a, barriers, kWarps);
   const int warp = warp_index();
   if (warp >= kWarps) {
     give_up_registers();

@@ -18,7 +18,7 @@ __device__ inline float* partial_result(const AttentionArguments& a, int slot, i
 // Gives every warp the products of the queries with all of a block's keys.
 template <int kDim>
 __device__ inline void share_products(float (&scores)[32], const Queries<kDim>& queries,
-                                      CacheRing<kDim>& ring, int warp, int& turn) {
+                                      CacheRing<kDim, true>& ring, int warp, int& turn) {
   __shared__ float4 shared[2][8][32];
   float own[8] = {};
   const uint32_t keys = ring.acquire() + warp * 16 * kChunkColumns * 2;
@@ -40,7 +40,7 @@ __device__ inline void share_products(float (&scores)[32], const Queries<kDim>& 
 
 template <int kDim>
 __device__ inline void attend_small(const AttentionArguments& a, const Assignment& work,
-                                    CacheRing<kDim>& ring, int warp, int& turn) {
+                                    CacheRing<kDim, true>& ring, int warp, int& turn) {
   constexpr int kColumns = kDim / kSmallWarps;
   const int column = warp * kColumns;
   const bool has_second_rows = work.task.rows * a.group > 8;
@@ -96,7 +96,7 @@ __global__ __launch_bounds__(kSmallAttentionThreads, kDim <= 128 ? 3 : 1) void a
     const __grid_constant__ AttentionArguments a, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   __shared__ uint64_t barriers[2 * kMaxSlots];
-  CacheRing<kDim> ring(a, barriers, kSmallWarps);
+  CacheRing<kDim, true> ring(a, barriers, kSmallWarps);
   const int warp = warp_index();
   if (warp == kSmallWarps) return ring.feed(a);
   int turn = 0;

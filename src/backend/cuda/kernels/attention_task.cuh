@@ -50,14 +50,14 @@ __device__ inline void for_each_assignment(const AttentionArguments& a, Body bod
 }
 
 // The ring of tiles: a block's keys, then its values.
-template <int kDim>
-struct CacheRing : Ring {
+template <int kDim, bool kLanesRead>
+struct CacheRing : Ring<kLanesRead> {
   static constexpr int kTileBytes = kDim / kChunkColumns * kStripBytes;
   uint32_t tiles;
 
   __device__ CacheRing(const AttentionArguments& a, uint64_t* barriers, int reading_warps)
-      : Ring{shared_address(barriers), a.slots}, tiles(shared_address(aligned_shared_memory())) {
-    init(reading_warps);
+      : Ring<kLanesRead>{shared_address(barriers), a.slots}, tiles(shared_address(aligned_shared_memory())) {
+    this->init(reading_warps);
     __syncthreads();
   }
 
@@ -70,8 +70,8 @@ struct CacheRing : Ring {
         for (int block = first; block < min(first + 32, work.end); ++block) {
           const auto* keys = reinterpret_cast<const uint8_t*>(__shfl_sync(kAllLanes, own, block - first));
           if (block >= work.task.settled_blocks) await_inputs();
-          fill(tiles, kTileBytes, keys, kTileBytes, work.task.rows == 1);
-          fill(tiles, kTileBytes, keys + kTileBytes, kTileBytes, work.task.rows == 1);
+          this->fill(tiles, kTileBytes, keys, kTileBytes, work.task.rows == 1);
+          this->fill(tiles, kTileBytes, keys + kTileBytes, kTileBytes, work.task.rows == 1);
         }
       }
     });
@@ -79,8 +79,8 @@ struct CacheRing : Ring {
   }
 
   __device__ uint32_t acquire() const {
-    await_full();
-    return tiles + slot * kTileBytes;
+    this->await_full();
+    return tiles + this->slot * kTileBytes;
   }
 };
 

@@ -74,6 +74,7 @@ __device__ inline void feed_inputs(const MatmulArguments& a, MatmulRings<kRows>&
 template <int kCount>
 __device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArguments& a, int panel_index,
                                        int segment) {
+  constexpr int kTogether = 4;
   const int segments = a.product.segments;
   float4* all =
       reinterpret_cast<float4*>(a.partial_sums) + int64_t{panel_index} * segments * kCount * 8 + lane_index();
@@ -91,12 +92,25 @@ __device__ inline bool gather_segments(float (&sums)[kCount], const MatmulArgume
   if (uniform(earlier) != segments - 1) return false;
 #pragma unroll
   for (float& sum : sums) sum = 0;
-#pragma unroll 4
-  for (segment = 0; segment < segments; ++segment) {
+#pragma unroll 1
+  for (int first = 0; first < segments; first += kTogether) {
+    float4 loaded[kTogether][kCount / 4];
 #pragma unroll
-    for (int i = 0; i < kCount; i += 4) {
-      const float4 more = __ldcg(all + (segment * kCount + i) * 8);
-      sums[i] += more.x, sums[i + 1] += more.y, sums[i + 2] += more.z, sums[i + 3] += more.w;
+    for (int j = 0; j < kTogether; ++j) {
+#pragma unroll
+      for (int i = 0; i < kCount / 4; ++i)
+        loaded[j][i] = __ldcg(all + (min(first + j, segments - 1) * kCount + 4 * i) * 8);
+    }
+    // Keeps all of the loads ahead of the first sum.
+    __syncwarp();
+#pragma unroll
+    for (int j = 0; j < kTogether; ++j) {
+#pragma unroll
+      for (int i = 0; i < kCount / 4; ++i) {
+        const float4 more = first + j < segments ? loaded[j][i] : float4{};
+        sums[4 * i] += more.x, sums[4 * i + 1] += more.y, sums[4 * i + 2] += more.z,
+            sums[4 * i + 3] += more.w;
+      }
     }
   }
   return true;

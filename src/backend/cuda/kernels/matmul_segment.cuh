@@ -11,7 +11,8 @@ struct MatmulRings {
   static constexpr int kStrips = matmul_strips(kRows);
   static constexpr int kStripBytes = kRows * kChunkColumns * 2;
   static constexpr int kInputBytes = kStrips * kStripBytes;
-  Ring inputs, weights;
+  Ring<!kHopper> inputs;
+  Ring<true> weights;
   uint32_t input_slots;
   uint8_t* weight_slots;
 };
@@ -37,7 +38,7 @@ __device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const Matmu
     commit_products();
     if (within == last_of_tile) rings.weights.release();
     await_products<1>();
-    if (chunk > 0) arrive(in_use);
+    if (chunk > 0) rings.inputs.arrive(in_use);
     in_use = rings.inputs.empty();
     rings.inputs.advance();
   };
@@ -49,7 +50,7 @@ __device__ inline void multiply_overlapped(float (&sums)[kRows / 2], const Matmu
   }
   await_products<0>();
   pin(sums);
-  arrive(in_use);
+  rings.inputs.arrive(in_use);
 }
 
 // The smallest tile is bound by unpacking, so each format has a loop. Sixteen warps on a multiprocessor

@@ -65,13 +65,6 @@ __device__ inline void init_barrier(uint32_t barrier, int arrivals) {
   if constexpr (kHopper) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// One arrival for the whole warp.
-__device__ inline void arrive(uint32_t barrier) {
-  __syncwarp();
-  if (lane_index() == 0)
-    asm volatile("{.reg .b64 s; mbarrier.arrive.shared.b64 s, [%0];}" ::"r"(barrier) : "memory");
-}
-
 __device__ inline void await_barrier(uint32_t barrier, uint32_t parity) {
 #if ISOTONE_HOPPER
   asm volatile(
@@ -120,6 +113,9 @@ __device__ inline void finish_copies() {
 }
 
 // One warp's place in a ring of shared-memory slots, each with a "full" and an "empty" barrier.
+// A slot that lanes read for themselves is released by every lane, and one that only Hopper's tensor
+// cores read by the first lane of each warp.
+template <bool kLanesRead>
 struct Ring {
   uint32_t barriers;
   int slots;
@@ -130,7 +126,7 @@ struct Ring {
   __device__ void init(int reading_warps, int copies_per_slot = 1) const {
     if (threadIdx.x >= slots) return;
     init_barrier(barriers + threadIdx.x * 16, copies_per_slot * kCopyArrivals);
-    init_barrier(barriers + threadIdx.x * 16 + 8, reading_warps);
+    init_barrier(barriers + threadIdx.x * 16 + 8, reading_warps * (kLanesRead ? 32 : 1));
   }
   __device__ uint32_t full() const { return barriers + slot * 16; }
   __device__ uint32_t empty() const { return full() + 8; }
@@ -140,6 +136,11 @@ struct Ring {
     if (++slot < slots) return;
     slot = 0;
     parity ^= 1;
+  }
+  __device__ static void arrive(uint32_t barrier) {
+    if (kLanesRead || lane_index() == 0)
+      asm volatile("{.reg .b64 s; mbarrier.arrive.shared.b64 s, [%0];}" ::"r"(barrier) : "memory");
+    __syncwarp();
   }
   __device__ void release() {
     arrive(empty());

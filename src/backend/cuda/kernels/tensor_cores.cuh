@@ -84,10 +84,10 @@ __device__ inline void multiply_by_warp(float* sums, const Fragment& left, uint3
   }
 }
 
-// The same, but on Hopper four warps call it together, and it only starts the work.
-template <int kWidth, bool kTransposed = false>
+// The same, but unless kByWarp four warps call it together, and it only starts the work.
+template <int kWidth, bool kTransposed = false, bool kByWarp = !kHopper>
 __device__ inline void multiply_tile(float* sums, const Fragment& left, uint32_t tile) {
-  if constexpr (kHopper) {
+  if constexpr (!kByWarp) {
     // 128-byte swizzle, with 1,024 bytes from one group of eight rows to the next.
     constexpr uint64_t kLayout = uint64_t{1} << 62 | uint64_t{64} << 32;
     const uint32_t start = 64 << 16 | (tile & 0x3ffff) >> 4;
