@@ -43,6 +43,11 @@ bool SequenceState::has_room(int rows) const {
          (!pools_->recurrent || fits(current_.slot, pools_->slots));
 }
 
+int SequenceState::window_blocks_needed(int rows) const {
+  if (pools_ == nullptr || pools_->window == 0) return 0;
+  return current_.window.pages_needed(current_.position, current_.position + rows);
+}
+
 void SequenceState::make_writable(int rows, StateCopies& copies) {
   if (pools_ == nullptr) return;
   const int begin = current_.position;

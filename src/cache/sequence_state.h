@@ -47,6 +47,7 @@ class SequenceState {
 
   // Whether the pools have what make_writable() would take.
   bool has_room(int rows) const;
+  int window_blocks_needed(int rows) const;
   // Readies the state for a step, and appends the copies that must be made before it.
   void make_writable(int rows, StateCopies& copies);
   // Records that step. If it reached `snapshot_at`, and can resume there, that becomes the snapshot.

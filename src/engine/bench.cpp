@@ -74,6 +74,7 @@ class Workload {
       const Plan& plan = scheduler_.plan();
       const int steps = scheduler_.plan_ahead(std::min(tokens, runtime_.steps_ahead));
       draws.assign(plan.output_rows.size(), draw);
+      make_copies(*runtime_.gpu, plan);
       runtime_.gpu->submit(plan.step(), draws, steps);
       for (int step = 0; step < steps; ++step) runtime_.gpu->collect();
       for (const Plan::Part& part : plan.parts) part.sequence->advance(steps);

@@ -9,7 +9,6 @@
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "base/fail.h"
-#include "engine/gpu_support.h"
 
 namespace isotone {
 namespace {
@@ -34,28 +33,37 @@ std::string choose_kernel_set(const std::vector<std::string>& usable, const Sett
   fail("{}: this device cannot run {}; it has {}", key, wanted, fmt::join(usable, ", "));
 }
 
+void choose_kernel_sets(const std::vector<std::string>& usable, const Settings& settings, const Warn& warn,
+                        Program& program, ExecutorOptions& options) {
+  options.kernel_set = choose_kernel_set(usable, settings, warn);
+  for (Operation& operation : program.operations) {
+    operation.kernel_set = choose_kernel_set(usable, settings, warn, &operation);
+  }
+}
+
+bool is_cpu_set(const std::string& name) {
+  if (name.empty()) return false;
+  const std::vector<std::string> sets = known_cpu_kernel_sets();
+  return std::find(sets.begin(), sets.end(), name) != sets.end();
+}
+
 }  // namespace
 
 std::string choose_device(const Settings& settings) {
   if (!settings.device.empty() && !is_gpu(settings.device)) return settings.device;
   // Naming a kernel set of the processor chooses it.
-  const std::vector<std::string> cpu_sets = known_cpu_kernel_sets();
-  if (settings.device.empty() &&
-      std::find(cpu_sets.begin(), cpu_sets.end(), settings.kernel_path) != cpu_sets.end())
-    return "cpu";
+  if (settings.device.empty() && is_cpu_set(settings.kernel_path)) return "cpu";
   const std::string obstacle = why_no_gpu();
   if (obstacle.empty()) return "cuda";
   if (is_gpu(settings.device)) fail("cannot use a GPU: {}; use --device cpu", obstacle);
   return "cpu";
 }
 
-std::string choose_device(const Settings& settings, const Program& program, const Warn& warn) {
-  std::string device = choose_device(settings);
-  const std::string obstacle = is_gpu(device) ? why_not_on_gpu(program) : "";
-  if (obstacle.empty()) return device;
-  if (is_gpu(settings.device)) fail("{}; use --device cpu", obstacle);
-  warn(obstacle + "; using the CPU");
-  return "cpu";
+std::string choose_device(const Settings& settings, const Program& program) {
+  const bool names_cpu =
+      std::any_of(program.operations.begin(), program.operations.end(),
+                  [](const Operation& operation) { return is_cpu_set(operation.kernel_set); });
+  return settings.device.empty() && names_cpu ? "cpu" : choose_device(settings);
 }
 
 bool is_gpu(const std::string& device) { return device == "cuda"; }
@@ -78,19 +86,18 @@ GpuOptions gpu_options_of(const Settings& settings) {
 std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options,
                                                const GpuOptions& gpu_options, const Settings& settings,
                                                const Warn& warn) {
-  options.kernel_set = choose_kernel_set(usable_cuda_kernel_sets(), settings, warn);
+  choose_kernel_sets(usable_cuda_kernel_sets(), settings, warn, program, options);
   return make_cuda_executor(std::move(program), options, gpu_options);
 }
 
 std::unique_ptr<Executor> make_executor(Program program, ExecutorOptions options, const Settings& settings,
                                         const Warn& warn) {
-  const bool reference = choose_device(settings) == "reference";
-  const std::vector<std::string> usable =
-      reference ? std::vector<std::string>{"reference"} : usable_cpu_kernel_sets();
-  options.kernel_set = choose_kernel_set(usable, settings, warn);
-  for (Operation& operation : program.operations) {
-    operation.kernel_set = choose_kernel_set(usable, settings, warn, &operation);
-  }
+  const std::string device = choose_device(settings, program);
+  if (is_gpu(device))
+    return make_gpu_executor(std::move(program), options, gpu_options_of(settings), settings, warn);
+  const bool reference = device == "reference";
+  choose_kernel_sets(reference ? std::vector<std::string>{"reference"} : usable_cpu_kernel_sets(), settings,
+                     warn, program, options);
   if (reference) return make_reference_executor(std::move(program), options);
   return make_cpu_executor(std::move(program), options);
 }

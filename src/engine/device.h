@@ -14,9 +14,8 @@ namespace isotone {
 // The device that the settings name, or else the fastest present. Throws if it is absent.
 std::string choose_device(const Settings& settings);
 
-// The same, but the CPU, with a warning, if the fastest is a GPU that cannot compute the program.
-// Throws if the settings name that GPU.
-std::string choose_device(const Settings& settings, const Program& program, const Warn& warn);
+// The same, but an operation that names a kernel set of the processor chooses that, as kernelPath does.
+std::string choose_device(const Settings& settings, const Program& program);
 
 bool is_gpu(const std::string& device);
 

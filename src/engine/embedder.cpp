@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "engine/device.h"
 #include "engine/embedding_inputs.h"
 #include "engine/loading.h"
 #include "engine/pooler.h"
@@ -77,7 +76,6 @@ struct Embedder::State {
 Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   if (!options.weights) fail_usage("an Embedder needs its weights");
   const Config config = read_config(options);
-  if (is_gpu(config.values().device)) fail("embedding and reranking do not run on a GPU; use --device cpu");
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
   LoadedModel loaded =
       load_configured(*checkpoint, config.values(), {.context = config.values().context, .head = false});

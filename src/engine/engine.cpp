@@ -129,9 +129,11 @@ void Engine::step(Lock& lock) {
     const Plan& plan = scheduler_.plan();
     std::vector<std::shared_ptr<Job>> jobs;
     for (const Plan::Part& part : plan.parts) jobs.push_back(job_of(part.sequence));
+    for (const auto& job : jobs) job->tally.start(*runtime_.executor);
     if (!run_ahead_->begin(scheduler_, plan, std::move(jobs))) return step_on_host(lock, plan);
   }
   unlocked(lock, [this] { run_ahead_->wait(); });
+  if (run_ahead_->failed() && runtime_.schedule.state.slots > 0) scheduler_.abandon();
   run_ahead_->deliver();
   retire_jobs();
 }

@@ -16,7 +16,7 @@ std::vector<Setting> list_settings(Config config, const LoadedModel& model, cons
   const auto fill = [&](std::string_view key, const auto& value, std::string_view source) {
     config.set_default(key, fmt::format("{}", value), source);
   };
-  fill("engine.device", choose_device(config.values(), model.program, [](std::string_view) {}), "machine");
+  fill("engine.device", choose_device(config.values(), model.program), "machine");
   fill("engine.threads", choose_threads(config.values()), "machine");
   fill("kvcache.maxSeqLen", std::min(model.context_length, kMaxContext), "model");
   fill("tokenizer.addBosToken", text.add_bos, "model");

@@ -142,14 +142,13 @@ int choose_threads(const Settings& settings) {
 }
 
 Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn) {
-  const std::string device = choose_device(settings, model.program, warn);
+  const std::string device = choose_device(settings, model.program);
   Runtime runtime;
   SchedulerOptions& schedule = runtime.schedule;
   schedule.chunk = settings.chunk.value_or(is_gpu(device) ? kGpuChunk : schedule.chunk);
   schedule.max_outputs = std::max(schedule.max_outputs, capacity.sequences);
   lay_out_pages(schedule, capacity, settings);
-  // A GPU has no window pool, so there window layers use ordinary blocks.
-  if (!is_gpu(device)) schedule.state = choose_state_shape(model.program, schedule, capacity.sequences);
+  schedule.state = choose_state_shape(model.program, schedule, capacity.sequences);
   runtime.routed = list_routed(model.program);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;

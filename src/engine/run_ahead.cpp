@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/cache_state.h"
+
 namespace isotone {
 
 bool RunAhead::has_steps() const {
@@ -46,7 +48,7 @@ void RunAhead::wait() {
   bool copied = plan == nullptr;
   try {
     if (plan != nullptr) {
-      for (const BlockCopy& copy : plan->copies) gpu_.copy_block(copy.from, copy.to);
+      make_copies(gpu_, *plan);
       copied = true;
       gpu_.submit(plan->step(), draws_, steps_);
     }
@@ -65,6 +67,8 @@ void RunAhead::deliver() {
   for (Rider& rider : riders_) {
     Job& job = *rider.job;
     if (copy_error) job.fail(copy_error);
+    // Recurrent state has passed through the planned step even if its job was cancelled meanwhile.
+    if (job.done && !failed_ && delivered_ == 0) job.sequence.advance(rider.rows);
     if (job.done || failed_) continue;
     add_gpu_work(job.gpu, before_, after_);
     ++(steps_ > 1 ? job.gpu.batched_steps : job.gpu.single_steps);

@@ -25,6 +25,8 @@ class RunAhead {
   // Gives that step's tokens to the jobs. Those that have ended get none, so their caches end where
   // they did. If the step failed, the next plan is left to the host, which finds whose fault it was.
   void deliver();
+  // Whether the step last waited for failed.
+  bool failed() const { return failed_; }
 
  private:
   struct Rider {

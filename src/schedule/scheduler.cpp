@@ -111,19 +111,24 @@ bool Scheduler::try_append(size_t index, int& chunk) {
 }
 
 int Scheduler::plan_ahead(int steps) {
-  if (steps == 1 || plan_.parts.size() < sequences_.size()) return 1;
+  // Recurrent state could not be taken back from the steps that follow a stop.
+  if (steps == 1 || state_pools_.recurrent || plan_.parts.size() < sequences_.size()) return 1;
   int needed = 0;
+  int window_blocks = 0;
   for (size_t part = 0; part < plan_.parts.size(); ++part) {
     const Sequence& sequence = *plan_.parts[part].sequence;
     if (plan_.parts[part].outputs != 1 || sequence.computed + plan_.sequences[part].rows < sequence.length())
       return 1;
     needed += sequence.table.pages_needed(sequence.length(), sequence.length() + steps - 1);
+    window_blocks += sequence.state.window_blocks_needed(plan_.sequences[part].rows + steps - 1);
   }
-  if (needed > pool_.free_pages()) return 1;
+  if (needed > pool_.free_pages() || window_blocks > state_pools_.window_blocks.free_pages()) return 1;
   for (size_t part = 0; part < plan_.parts.size(); ++part) {
     Sequence& sequence = *plan_.parts[part].sequence;
     sequence.table.make_writable(sequence.length(), sequence.length() + steps - 1, plan_.copies);
+    sequence.state.make_writable(plan_.sequences[part].rows + steps - 1, plan_.state_copies);
     plan_.sequences[part].blocks = sequence.table.blocks();
+    plan_.sequences[part].window_blocks = sequence.state.window_blocks();
   }
   return steps;
 }

@@ -72,7 +72,8 @@ class Scheduler {
   // The next step, valid until the next call. It is empty only if every token is computed.
   const Plan& plan();
   // Gives the plan's sequences pages for `steps` steps in all, each later one adding a token to every
-  // sequence. Returns `steps`, or 1 if some sequence is not ready for that or pages are short.
+  // sequence. Returns `steps`, or 1 if some sequence is not ready for that, if pages are short, or if there
+  // is recurrent state.
   int plan_ahead(int steps);
   // Records that one part of the plan has run.
   void commit(size_t part);

@@ -1,12 +1,14 @@
 // Experts, recurrences and the variants of attention: against the reference backend, and the same
-// bits however they are run. Only the CPU has these kernels.
+// bits however they are run.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 
 #include "backend/cpu/cpu.h"
 #include "backend/programs.h"
 #include "backend/reference/reference.h"
+#include "backend/targets.h"
 
 namespace isotone::testing {
 namespace {
@@ -28,27 +30,35 @@ ExecutorOptions options_for(const std::string& set, int threads, bool exact = tr
           .state_slots = 3};
 }
 
-// Every kernel set is close to the reference, and gives the same bits in every way of running.
-void check(const Program& program, const Check& how = {}) {
+// The target is close to the reference, and gives the same bits in every way of running. On the CPU those are
+// the bits of the fastest kernel set.
+void check(const Target& target, const Program& program, const Check& how = {}) {
   const Tokens tokens = random_tokens(how.tokens, 1);
   const int whole = how.tokens;
-  const std::vector<std::string> sets = usable_cpu_kernel_sets();
+  const std::string first_set = target.is_gpu ? target.kernel_set : usable_cpu_kernel_sets()[0];
   const Logits plain =
-      run_alone(*make_cpu_executor(program, options_for(sets[0], 1, how.exact)), program, tokens, whole);
-  const Logits expected =
-      run_alone(*make_reference_executor(program, options_for("", 1)), program, tokens, whole);
-  EXPECT_LT(relative_error(plain, expected, tokens.size()), how.error);
-  for (const std::string& set : sets) {
-    for (const auto& [threads, chunk] : {std::pair(1, 7), std::pair(2, 1), std::pair(5, whole)}) {
-      if (set == "portable" && threads != 5) continue;
-      const auto executor = make_cpu_executor(program, options_for(set, threads, how.exact));
-      const std::vector<Tokens> batch{random_tokens(5, 2), tokens, random_tokens(2, 3)};
-      // The second run finds the first one's state and blocks in its place.
-      run_batch(*executor, program, {batch[0], batch[0]}, whole);
-      EXPECT_TRUE(same_bits(run_batch(*executor, program, batch, how.chunked ? chunk : whole)[1], plain))
-          << set << ", " << threads << " threads";
-    }
+      run_alone(*target.make(program, options_for(first_set, 1, how.exact)), program, tokens, whole);
+  if (target.kernel_set == first_set) {
+    const Logits expected =
+        run_alone(*make_reference_executor(program, options_for("", 1)), program, tokens, whole);
+    EXPECT_LT(relative_error(plain, expected, tokens.size()), how.error);
   }
+  for (const auto& [threads, chunk] : {std::pair(1, 7), std::pair(2, 1), std::pair(5, whole)}) {
+    if (target.kernel_set == "portable" && threads != 5) continue;
+    const auto executor = target.make(program, options_for(target.kernel_set, threads, how.exact));
+    const std::vector<Tokens> batch{random_tokens(5, 2), tokens, random_tokens(2, 3)};
+    // The second run finds the first one's state and blocks in its place.
+    run_batch(*executor, program, {batch[0], batch[0]}, whole);
+    EXPECT_TRUE(same_bits(run_batch(*executor, program, batch, how.chunked ? chunk : whole)[1], plain))
+        << threads << " threads";
+  }
+}
+
+// The target's executor, and the reference's.
+std::array<std::unique_ptr<Executor>, 2> both_executors(const Target& target, const Program& program,
+                                                        ExecutorOptions options = {}) {
+  options.kernel_set = target.kernel_set;
+  return {target.make(program, options), make_reference_executor(program, options)};
 }
 
 Program mixture(DType gate_type, DType up_type, Experts op, bool biased) {
@@ -75,28 +85,29 @@ Program mixture(DType gate_type, DType up_type, Experts op, bool biased) {
   return build.finish(build.add(Matmul{.input = build.add(op), .weight = build.weight(DType::f32, 9, 70)}));
 }
 
-TEST(Experts, MatchTheReferenceWithEveryKindOfRoutingAndGate) {
-  check(mixture(DType::f32, DType::f16, {.routing = {.active = 2}}, false), {.tokens = 40});
-  check(mixture(DType::f32, DType::f32, {.routing = {.active = 5, .normalise = false}}, false),
+TEST_P(BackendTest, ExpertsMatchTheReferenceWithEveryKindOfRoutingAndGate) {
+  check(GetParam(), mixture(DType::f32, DType::f16, {.routing = {.active = 2}}, false), {.tokens = 40});
+  check(GetParam(), mixture(DType::f32, DType::f32, {.routing = {.active = 5, .normalise = false}}, false),
         {.tokens = 270});
   const Routing biased{.active = 3, .scoring = Routing::Scoring::sigmoid, .epsilon = 0.01F, .scale = 2};
-  check(mixture(DType::mxfp4, DType::mxfp4,
-                {.routing = biased, .clamped = ClampedGate{.limit = 1, .slope = 1.7F}}, true));
+  check(GetParam(), mixture(DType::mxfp4, DType::mxfp4,
+                            {.routing = biased, .clamped = ClampedGate{.limit = 1, .slope = 1.7F}}, true));
 }
 
-TEST(Experts, TakeQuantisedActivations) {
+TEST_P(BackendTest, ExpertsTakeQuantisedActivations) {
   const Experts op{.routing = {.active = 2}, .activation = Activation::gelu_tanh};
-  check(mixture(DType::q4_k, DType::q6_k, op, false), {.tokens = 30, .error = 4e-2, .exact = false});
-  check(mixture(DType::mxfp4, DType::mxfp4, op, true), {.tokens = 30, .error = 4e-2, .exact = false});
+  check(GetParam(), mixture(DType::q4_k, DType::q6_k, op, false),
+        {.tokens = 30, .error = 4e-2, .exact = false});
+  check(GetParam(), mixture(DType::mxfp4, DType::mxfp4, op, true),
+        {.tokens = 30, .error = 4e-2, .exact = false});
 }
 
-TEST(Experts, AreCountedAndTiesGoToTheLowerIndex) {
+TEST_P(BackendTest, ExpertsAreCountedAndTiesGoToTheLowerIndex) {
   Program program = mixture(DType::f32, DType::f32, {.routing = {.active = 2}}, false);
   const std::vector<float> logits{0, 1, 3, 1, -2, 9, 8, 0, 0, 0};
   program.weights[std::get<Embed>(program.operations[1].action).table].matrix =
       Matrix::from_floats(2, 5, logits);
-  for (const auto make : {make_cpu_executor, make_reference_executor}) {
-    const auto executor = make(program, {});
+  for (const auto& executor : both_executors(GetParam(), program)) {
     run_alone(*executor, program, {0, 0, 1}, 2);
     EXPECT_EQ(executor->expert_counts(), (std::vector<std::vector<int64_t>>{{1, 3, 2, 0, 0}}));
   }
@@ -117,18 +128,19 @@ Program recurrent(int taps, DeltaNet op) {
       Matmul{.input = build.add(op), .weight = build.weight(DType::f32, 30, op.value_heads * op.value_dim)}));
 }
 
-TEST(Recurrence, MatchesTheReferenceAndCarriesItsStateBetweenSteps) {
-  check(recurrent(4, {.key_heads = 2, .key_dim = 32, .value_heads = 4, .value_dim = 80}));
-  check(recurrent(
-      1,
-      {.key_heads = 2, .key_dim = 7, .value_heads = 4, .value_dim = 5, .sharing = DeltaNet::Sharing::tiled}));
+TEST_P(BackendTest, RecurrenceMatchesTheReferenceAndCarriesItsStateBetweenSteps) {
+  check(GetParam(), recurrent(4, {.key_heads = 2, .key_dim = 32, .value_heads = 4, .value_dim = 80}));
+  check(GetParam(), recurrent(1, {.key_heads = 2,
+                                  .key_dim = 7,
+                                  .value_heads = 4,
+                                  .value_dim = 5,
+                                  .sharing = DeltaNet::Sharing::tiled}));
 }
 
-TEST(Recurrence, ASavedStateContinuesWithTheSameBits) {
+TEST_P(BackendTest, ASavedStateContinuesWithTheSameBits) {
   const Program program = recurrent(3, {.key_heads = 1, .key_dim = 8, .value_heads = 1, .value_dim = 8});
   const Tokens tokens = random_tokens(9, 1);
-  for (const auto make : {make_cpu_executor, make_reference_executor}) {
-    const auto executor = make(program, {.state_slots = 3});
+  for (const auto& executor : both_executors(GetParam(), program, {.state_slots = 3})) {
     const Logits plain = run_alone(*executor, program, tokens);
     run_alone(*executor, program, Tokens(tokens.begin(), tokens.end() - 1));
     executor->copy_state(0, 2);
@@ -153,17 +165,17 @@ Program attention_with(int heads, int window, Attention variant, bool sinks = fa
       build.add(Add{.left = mixed, .right = build.attention(heads, {.kv_heads = heads, .head_dim = 16}, 3)}));
 }
 
-TEST(Attention, TakesSoftCapsSinksAndTheWindowPool) {
-  check(attention_with(3, 0, {.soft_cap = 1.5F}), {.tokens = 70});
-  check(attention_with(3, 10, {}, true), {.tokens = 140});
+TEST_P(BackendTest, AttentionTakesSoftCapsSinksAndTheWindowPool) {
+  check(GetParam(), attention_with(3, 0, {.soft_cap = 1.5F}), {.tokens = 70});
+  check(GetParam(), attention_with(3, 10, {}, true), {.tokens = 140});
 }
 
-TEST(Attention, CanLookBothWays) {
-  check(attention_with(2, 0, {.causal = false}), {.tokens = 130, .chunked = false});
-  check(attention_with(1, 40, {.causal = false}), {.tokens = 530, .chunked = false});
+TEST_P(BackendTest, AttentionCanLookBothWays) {
+  check(GetParam(), attention_with(2, 0, {.causal = false}), {.tokens = 130, .chunked = false});
+  check(GetParam(), attention_with(1, 40, {.causal = false}), {.tokens = 530, .chunked = false});
 }
 
-TEST(Rows, AreScaledCappedCastSlicedAndGatedWholeAndInRuns) {
+TEST_P(BackendTest, RowsAreScaledCappedCastSlicedAndGatedWholeAndInRuns) {
   RandomProgram build(4);
   ValueId value = build.add(Cast{.input = build.input(90, 4), .type = DType::bf16});
   value = build.add(Scale{.input = value, .factor = 3, .soft_cap = 10});
@@ -172,10 +184,10 @@ TEST(Rows, AreScaledCappedCastSlicedAndGatedWholeAndInRuns) {
   value = build.add(Activate{.activation = Activation::sigmoid, .input = build.input(3), .factor = value});
   value = build.add(
       Activate{.activation = Activation::tanh, .input = build.add(Scale{.input = value, .factor = 0.3F})});
-  check(build.finish(build.add(Slice{.input = value, .first = 1, .width = 70})));
+  check(GetParam(), build.finish(build.add(Slice{.input = value, .first = 1, .width = 70})));
 }
 
-TEST(Rows, EmbedTheirSegment) {
+TEST_P(BackendTest, RowsEmbedTheirSegment) {
   RandomProgram build(5);
   const std::vector<float> table{1, 2};
   const Program program = build.finish(build.add(
@@ -183,23 +195,23 @@ TEST(Rows, EmbedTheirSegment) {
             .index = Embed::Index::segment}));
   const Tokens rows{0, 1, 2};
   const StepSequence sequence{.rows = 3, .blocks = rows};
-  for (const auto make : {make_cpu_executor, make_reference_executor}) {
+  for (const auto& executor : both_executors(GetParam(), program)) {
     Logits found(3);
-    make(program, {})->run({rows, {&sequence, 1}, rows, Tokens{0, 1, 1}}, found, nullptr);
+    executor->run({rows, {&sequence, 1}, rows, Tokens{0, 1, 1}}, found, nullptr);
     EXPECT_EQ(found, (Logits{1, 2, 2}));
   }
 }
 
-TEST(Products, MayEachChooseTheirPrecisionAndKernelSet) {
+TEST_P(BackendTest, ProductsMayEachChooseTheirPrecisionAndKernelSet) {
   RandomProgram build(6);
   const ValueId product =
       build.add(Matmul{.input = build.input(64), .weight = build.weight(DType::q4_0, 32, 64)});
   build.program().operations.back().f32_activations = true;
-  build.program().operations.back().kernel_set = "portable";
+  const std::string slowest = GetParam().is_gpu ? "ampere" : "portable";
+  build.program().operations.back().kernel_set = slowest;
   const Program program = build.finish(product);
-  check(program, {.exact = false});
-  EXPECT_TRUE(
-      make_cpu_executor(program, {})->kernels()[1].name.ends_with("q4_0 with f32 activations on portable"));
+  check(GetParam(), program, {.exact = false});
+  EXPECT_TRUE(compile(program)->kernels()[1].name.ends_with("q4_0 with f32 activations on " + slowest));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ Program one_product(DType type) {
 }
 
 TEST_P(BackendTest, MultipliesEveryFormat) {
-  for (const DTypeInfo& type : GetParam().types) {
+  for (const DTypeInfo& type : kDTypes) {
     const Program program = one_product(type.type);
     const auto narrow = compile(program, {.threads = 2});
     const auto exact = compile(program, {.f32_activations = true});
@@ -51,7 +51,7 @@ TEST_P(BackendTest, MultipliesEveryFormat) {
 
 // Activations of +-1 lose nothing when narrowed, and with constant bytes they make the largest sums.
 TEST_P(BackendTest, ExtremeCodesDoNotSaturate) {
-  for (const DTypeInfo& type : GetParam().types) {
+  for (const DTypeInfo& type : kDTypes) {
     if (!is_quantised(type.type)) continue;
     RandomProgram build(2);
     std::vector<std::byte> bytes;
@@ -86,7 +86,7 @@ TEST_P(BackendTest, ExtremeCodesDoNotSaturate) {
 }
 
 TEST_P(BackendTest, EmbedsEveryFormatExactlyWhetherTiedOrNot) {
-  for (const DTypeInfo& type : GetParam().types) {
+  for (const DTypeInfo& type : kDTypes) {
     for (const bool tied : {false, true}) {
       RandomProgram build(3);
       const WeightId table = build.weight(type.type, kVocabulary, is_quantised(type.type) ? 512 : 45);
@@ -182,7 +182,7 @@ TEST_P(BackendTest, MultipliesAttentionWhoseHeadsSplitAChunk) {
 }
 
 TEST_P(BackendTest, RunsAWholeDecoderInEveryFormat) {
-  for (const DTypeInfo& type : GetParam().types) {
+  for (const DTypeInfo& type : kDTypes) {
     const Program program = random_decoder(type.type, 10);
     const ExecutorOptions exact{.kv_type = DType::f32, .f32_activations = true};
     const Tokens tokens = random_tokens(6, 3);

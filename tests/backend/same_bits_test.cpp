@@ -7,7 +7,7 @@ namespace isotone::testing {
 namespace {
 
 TEST_P(BackendTest, EveryFormatGivesTheSameBitsForAnyThreadsChunkAndBatch) {
-  for (const DTypeInfo& type : GetParam().types) {
+  for (const DTypeInfo& type : kDTypes) {
     const auto seed = static_cast<uint32_t>(type.type);
     const Program program = random_decoder(type.type, seed);
     const Tokens tokens = random_tokens(23, seed);

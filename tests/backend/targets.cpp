@@ -32,8 +32,8 @@ std::vector<Target> targets() {
                    .quantised_error = 2e-3,
                    .f16_error = 1e-3,
                    .bf16_error = 1e-3,
-                   .attention_error = 2e-3});
-    std::erase_if(all.back().types, [](const DTypeInfo& type) { return type.type == DType::mxfp4; });
+                   .attention_error = 2e-3,
+                   .is_gpu = true});
   }
   return all;
 }

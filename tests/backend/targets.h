@@ -20,8 +20,8 @@ struct Target {
   double quantised_error = 0;
   double f16_error = 0;
   double bf16_error = 0;
-  double attention_error = 0;                                    // with an f16 cache
-  std::vector<DTypeInfo> types{kDTypes.begin(), kDTypes.end()};  // of weights that it takes
+  double attention_error = 0;  // with an f16 cache
+  bool is_gpu = false;
 
   friend std::ostream& operator<<(std::ostream& out, const Target& target) {
     return out << target.kernel_set;

@@ -4,7 +4,8 @@
 #include <thread>
 
 #include "cuda/gpu_test.h"
-#include "fixtures/fixtures.h"
+#include "fixtures/dense_fixtures.h"
+#include "fixtures/mixer_fixtures.h"
 
 namespace isotone::testing {
 namespace {
@@ -26,7 +27,10 @@ GenerateOptions seeded(uint32_t seed) {
 const std::vector<int32_t> kPrompt{5, 9, 14, 3};
 
 TEST_P(GpuTest, IsChosenAndMatchesTransformersForEveryFamily) {
-  for (const std::string fixture : kFixtures) {
+  std::vector<std::string> fixtures = mixer_fixtures();
+  fixtures.insert(fixtures.end(), kFixtures.begin(), kFixtures.end());
+  fixtures.insert(fixtures.end(), kDenseFixtures.begin(), kDenseFixtures.end());
+  for (const std::string& fixture : fixtures) {
     const std::vector<float> expected = expected_logits(fixture);
     const Model exact = load(fixture, GetParam(), {{"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
     EXPECT_EQ(exact.info().device, "cuda");
@@ -64,8 +68,9 @@ TEST_P(GpuTest, SeededTextIsTheSameWithAndWithoutGraphsAndRunAhead) {
 }
 
 TEST_P(GpuTest, AStopInAnySlotOfTheRingEndsTheReplyAndLeavesTheCacheSound) {
-  for (const char* mode : {"batch", "per-token"}) {
-    const Model model = load("llama", GetParam(), {{"batching.stopCheckMode", mode}});
+  for (const auto& [fixture, mode] :
+       {std::pair("llama", "batch"), {"llama", "per-token"}, {"gpt-oss", "batch"}, {"qwen35-moe", "batch"}}) {
+    const Model model = load(fixture, GetParam(), {{"batching.stopCheckMode", mode}});
     const std::vector<int32_t> whole = model.complete(kPrompt, seeded(2)).ids;
     for (int place = 0; place < 9; ++place) {
       GenerateOptions options = seeded(2);
@@ -74,13 +79,13 @@ TEST_P(GpuTest, AStopInAnySlotOfTheRingEndsTheReplyAndLeavesTheCacheSound) {
       EXPECT_EQ(reply.finish_reason, FinishReason::stop);
       EXPECT_EQ(reply.ids,
                 std::vector(whole.begin(), std::find(whole.begin(), whole.end(), whole[place]) + 1))
-          << mode << place;
+          << fixture << mode << place;
       std::vector<int32_t> longer = kPrompt;
       longer.insert(longer.end(), reply.ids.begin(), reply.ids.end());
       longer.insert(longer.end(), {7, 8});
       EXPECT_EQ(model.logits(longer, longer.size() - 1),
-                load("llama", GetParam()).logits(longer, longer.size() - 1))
-          << mode << place;
+                load(fixture, GetParam()).logits(longer, longer.size() - 1))
+          << fixture << mode << place;
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backend/cuda/cuda.h"
 #include "fixtures/scratch_model.h"
 
 namespace isotone {
@@ -42,10 +43,17 @@ Embedder load(const std::string& name, std::vector<Setting> settings = {}) {
   return Embedder(name.starts_with('/') ? name : "fixtures/" + name, {.settings = std::move(settings)});
 }
 
+// The CPU, and a GPU if there is one.
+std::vector<std::string> fast_devices() {
+  return why_no_gpu().empty() ? std::vector<std::string>{"cpu", "cuda"} : std::vector<std::string>{"cpu"};
+}
+
 class EachEmbedder : public testing::TestWithParam<const char*> {};
 
 TEST_P(EachEmbedder, MatchesSentenceTransformers) {
-  for (const char* device : {"reference", "cpu"}) {
+  std::vector<std::string> devices = fast_devices();
+  devices.emplace_back("reference");
+  for (const std::string& device : devices) {
     const Embedder embedder =
         load(GetParam(), {{"engine.device", device}, {"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
     std::vector<float> values;
@@ -57,16 +65,20 @@ TEST_P(EachEmbedder, MatchesSentenceTransformers) {
 
 TEST_P(EachEmbedder, GivesTheSameBitsAloneOrTogetherForAnyThreadsAndChunk) {
   const Texts texts = fixture_texts();
-  const auto with = [](const char* threads, const char* chunk) {
-    return load(GetParam(),
-                {{"engine.threads", threads}, {"engine.chunk", chunk}, {"generation.embeddingMode", "mean"}});
-  };
-  const Embedder embedder = with("1", "512");
-  const Vectors together = embedder.embed(texts);
-  for (size_t index = texts.size(); index-- > 0;) {
-    EXPECT_EQ(embedder.embed(std::span(texts).subspan(index, 1))[0], together[index]) << index;
+  for (const std::string& device : fast_devices()) {
+    const auto with = [&](const char* threads, const char* chunk) {
+      return load(GetParam(), {{"engine.device", device},
+                               {"engine.threads", threads},
+                               {"engine.chunk", chunk},
+                               {"generation.embeddingMode", "mean"}});
+    };
+    const Embedder embedder = with("1", "512");
+    const Vectors together = embedder.embed(texts);
+    for (size_t index = texts.size(); index-- > 0;) {
+      EXPECT_EQ(embedder.embed(std::span(texts).subspan(index, 1))[0], together[index]) << device << index;
+    }
+    EXPECT_EQ(with("3", "23").embed(texts), together) << device;
   }
-  EXPECT_EQ(with("3", "23").embed(texts), together);
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, EachEmbedder,
@@ -152,12 +164,16 @@ TEST(Embedder, NamesTheSettingThatItCannotFollow) {
 }
 
 TEST(CrossEncoder, MatchesSentenceTransformersAloneOrTogether) {
-  const Embedder embedder =
-      load("bert-cross-encoder", {{"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
   const Texts documents = fixture_texts();
-  const std::vector<float> scores = embedder.score(kQuery, documents);
-  EXPECT_THAT(scores, testing::Pointwise(testing::FloatNear(1e-5F), expected_of("bert-cross-encoder")));
-  EXPECT_EQ(embedder.score(kQuery, Texts{documents[3]})[0], scores[3]);
+  for (const std::string& device : fast_devices()) {
+    const Embedder embedder =
+        load("bert-cross-encoder",
+             {{"engine.device", device}, {"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
+    const std::vector<float> scores = embedder.score(kQuery, documents);
+    EXPECT_THAT(scores, testing::Pointwise(testing::FloatNear(1e-5F), expected_of("bert-cross-encoder")))
+        << device;
+    EXPECT_EQ(embedder.score(kQuery, Texts{documents[3]})[0], scores[3]) << device;
+  }
 }
 
 TEST(CrossEncoder, CutsTheLongerTextFirst) {

@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "engine/engine.h"
-#include "engine/gpu_support.h"
 #include "isotone/tools.h"
 
 namespace isotone {
@@ -67,9 +66,14 @@ class FailsOnSeven : public Executor {
   std::unique_ptr<Executor> inner_;
 };
 
-class StatefulModel : public testing::TestWithParam<const char*> {
+class StatefulModel : public testing::TestWithParam<std::tuple<const char*, const char*>> {
  protected:
-  static std::string path() { return std::string("fixtures/") + GetParam(); }
+  void SetUp() override {
+    if (device() == "cuda" && !why_no_gpu().empty()) GTEST_SKIP() << why_no_gpu();
+  }
+
+  static std::string device() { return std::get<1>(GetParam()); }
+  static std::string path() { return std::string("fixtures/") + std::get<0>(GetParam()); }
 
   Runtime runtime(const Settings& settings, int context = 512) const {
     return make_runtime(model_, {.context = context}, settings, [](std::string_view) {});
@@ -80,7 +84,7 @@ class StatefulModel : public testing::TestWithParam<const char*> {
     LoadedModel model = model_;
     for (CacheLayer& layer : model.program.cache_layers) layer.window = 0;
     return Engine(
-        make_runtime(model, {.context = 512}, {.device = "cpu", .threads = 1}, [](std::string_view) {}));
+        make_runtime(model, {.context = 512}, {.device = device(), .threads = 1}, [](std::string_view) {}));
   }
 
  private:
@@ -91,7 +95,7 @@ TEST_P(StatefulModel, GivesTheSameLogitsInAnyChunksOrSlices) {
   const Ids ids = random_ids(140, 1);
   const Floats expected = plain().logits(ids, 0);
   const size_t width = expected.size() / ids.size();
-  Engine engine(runtime({.device = "cpu", .threads = 2, .chunk = 13}));
+  Engine engine(runtime({.device = device(), .threads = 2, .chunk = 13}));
   for (const auto& [first, end] : {std::pair(0, 70), {70, 128}, {128, 140}, {130, 135}, {20, 22}}) {
     EXPECT_TRUE(same_bits(engine.logits(std::span(ids).first(end), first),
                           std::span(expected).subspan(first * width, (end - first) * width)))
@@ -108,7 +112,7 @@ TEST_P(StatefulModel, TheNextTurnReusesTheLastEvenIfItsReplyIsRewritten) {
   const Ids rewritten = joined({prompt.begin(), prompt.end() - 3}, {1, 2, 3, 4, 5, 6});
   for (const auto& [next, least] : {std::pair(continued, 154), std::pair(rewritten, 102)}) {
     Engine engine(runtime(
-        {.device = "cpu", .threads = 1, .chunk = 50, .kv_layout = least == 102 ? "contiguous" : "paged"}));
+        {.device = device(), .threads = 1, .chunk = 50, .kv_layout = least == 102 ? "contiguous" : "paged"}));
     EXPECT_EQ(sample(engine, prompt, 45), reply);
     int cached = 0;
     Engine alone = plain();
@@ -118,7 +122,7 @@ TEST_P(StatefulModel, TheNextTurnReusesTheLastEvenIfItsReplyIsRewritten) {
 }
 
 TEST_P(StatefulModel, CallersThatCompeteForPagesAndSlotsGetTheirOwnText) {
-  Runtime scarce = runtime({.device = "cpu", .threads = 1, .chunk = 16}, 4 * kBlockPositions);
+  Runtime scarce = runtime({.device = device(), .threads = 1, .chunk = 16}, 4 * kBlockPositions);
   scarce.schedule.state.slots = std::min(scarce.schedule.state.slots, 3);
   Engine shared(std::move(scarce));
   const auto prompt_of = [](int caller) { return random_ids(55 + caller, caller / 2); };
@@ -136,7 +140,7 @@ TEST_P(StatefulModel, CallersThatCompeteForPagesAndSlotsGetTheirOwnText) {
 }
 
 TEST_P(StatefulModel, ANeighboursFailedStepChangesNothing) {
-  Runtime fragile = runtime({.device = "cpu", .threads = 1});
+  Runtime fragile = runtime({.device = device(), .threads = 1});
   fragile.executor = std::make_unique<FailsOnSeven>(std::move(fragile.executor));
   fragile.routed.clear();
   Engine engine(std::move(fragile));
@@ -155,10 +159,10 @@ TEST_P(StatefulModel, ANeighboursFailedStepChangesNothing) {
 }
 
 TEST_P(StatefulModel, EveryRunOfABenchmarkStartsAtItsDepth) {
-  const Benchmark result =
-      bench(path(),
-            {.settings = {{"engine.threads", "1"}, {"engine.device", "cpu"}, {"generation.profile", "true"}}},
-            {.prompt_tokens = 0, .new_tokens = 2, .depth = 70, .sequences = 2, .repeats = 1});
+  const Benchmark result = bench(
+      path(),
+      {.settings = {{"engine.threads", "1"}, {"engine.device", device()}, {"generation.profile", "true"}}},
+      {.prompt_tokens = 0, .new_tokens = 2, .depth = 70, .sequences = 2, .repeats = 1});
   // Catching up with the depth would take further steps.
   EXPECT_EQ(std::count_if(result.profile.runs.begin(), result.profile.runs.end(),
                           [](const Profile::Run& run) { return run.kernel == 0; }),
@@ -166,7 +170,12 @@ TEST_P(StatefulModel, EveryRunOfABenchmarkStartsAtItsDepth) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, StatefulModel,
-                         testing::Values("mistral", "gemma4", "gpt-oss", "qwen35-moe", "lfm2"));
+                         testing::Combine(testing::Values("mistral", "gemma4", "gpt-oss", "qwen35-moe",
+                                                          "lfm2"),
+                                          testing::Values("cpu", "cuda")),
+                         [](const auto& instance) {
+                           return std::to_string(instance.index / 2) + "_" + std::get<1>(instance.param);
+                         });
 
 Model load(const char* path, std::vector<Setting> settings = {}) {
   settings.insert(settings.begin(), {{"engine.threads", "1"}, {"engine.device", "cpu"}});
@@ -179,7 +188,7 @@ TEST(Experts, StatisticsCountEachRequestsOwnChoices) {
       program.operations.begin(), program.operations.end(),
       [](const Operation& operation) { return std::holds_alternative<Experts>(operation.action); });
   const auto& experts = std::get<Experts>(first->action);
-  const Model model = load("fixtures/mixtral");
+  const Model model("fixtures/mixtral", {.settings = {{"engine.threads", "1"}}});
   for (const int length : {9, 5}) {
     const Stats stats =
         model.complete(random_ids(length, length), {.max_tokens = 3, .seed = 1, .ignore_eos = true}).stats;
@@ -232,43 +241,6 @@ TEST(ExecutionPatch, AKernelSetMustExist) {
   EXPECT_TRUE(
       inspect("fixtures/llama", with_kernel("portable")).kernels.back().name.ends_with("on portable"));
   EXPECT_THROW(inspect("fixtures/llama", with_kernel("fastest")), Error);
-}
-
-TEST(GpuSupport, NamesTheFirstThingThatTheGpuLacks) {
-  const Program llama = load_model(*open_model("fixtures/llama"), {}).program;
-  EXPECT_EQ(why_not_on_gpu(llama), "");
-  EXPECT_EQ(why_not_on_gpu(load_model(*open_model("fixtures/mistral"), {}).program), "");
-
-  Program base{.weights = {{}, {.matrix = Matrix(DType::mxfp4, 1, 32, std::vector<std::byte>(17))}},
-               .values = {{.width = 1}, {.width = 8}},
-               .cache_layers = {{.head_dim = 256}, {.head_dim = 256}, {.head_dim = 512}},
-               .operations = {{.id = "first", .action = Attention{}}}};
-  const std::vector<std::pair<Operation, std::string>> cases{
-      {{.action = Scale{}}, "scale"},
-      {{.action = Cast{}}, "cast"},
-      {{.action = Slice{}}, "slice"},
-      {{.action = Convolve{}}, "convolve"},
-      {{.action = DeltaNet{}}, "delta_net"},
-      {{.action = Experts{}}, "experts"},
-      {{.action = Activate{.activation = Activation::sigmoid, .input = 1, .output = 1}}, "activation"},
-      {{.action = Activate{.input = 0, .factor = 1, .output = 1}}, "narrower"},
-      {{.action = Embed{.index = Embed::Index::segment}}, "segment"},
-      {{.action = Attention{.cache_layer = 1, .causal = false}}, "not causal"},
-      {{.action = Attention{.cache_layer = 1, .soft_cap = 50}}, "soft cap"},
-      {{.action = Attention{.cache_layer = 1, .sinks = 0}}, "sinks"},
-      {{.action = Attention{.cache_layer = 0}}, "shared"},
-      {{.action = Attention{.cache_layer = 2}}, "heads of 512"},
-      {{.action = Matmul{.weight = 1}}, "mxfp4"},
-      {{.action = Matmul{}, .f32_activations = false}, "precision"},
-      {{.action = Matmul{}, .kernel_set = "avx2"}, "kernel"}};
-  EXPECT_EQ(why_not_on_gpu(base), "");
-  for (const auto& [operation, named] : cases) {
-    Program program = base;
-    program.operations.insert(program.operations.end(), {operation, {.id = "last", .action = Scale{}}});
-    program.operations[1].id = "second";
-    const std::string why = why_not_on_gpu(program);
-    EXPECT_TRUE(why.starts_with("second needs") && why.find(named) != std::string::npos) << why;
-  }
 }
 
 }  // namespace

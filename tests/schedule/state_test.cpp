@@ -129,6 +129,19 @@ struct Rig {
 const StateShape kRecurrent{.slots = 8};
 const StateShape kWindow{.window = 70, .window_blocks = 32};
 
+TEST(SequenceState, StepsAheadGetWindowBlocksButNeverRecurrentState) {
+  const StateShape scarce{.window = 70, .window_blocks = 1};
+  for (const auto& [shape, steps] : {std::pair(kWindow, 8), std::pair(scarce, 1), std::pair(kRecurrent, 1)}) {
+    Scheduler scheduler({.pages = 40, .state = shape});
+    Sequence sequence = prompt_of(62, 0);
+    scheduler.add(sequence);
+    const Plan& plan = scheduler.plan();
+    EXPECT_EQ(scheduler.plan_ahead(8), steps);
+    EXPECT_EQ(plan.sequences[0].window_blocks.size(), shape.window == 0 ? 0U : steps == 1 ? 1U : 2U);
+    scheduler.remove(sequence);
+  }
+}
+
 TEST(SequenceState, APromptResumesAtTheEndOfAnotherOrAtItsSnapshot) {
   for (const StateShape& shape : {kRecurrent, kWindow}) {
     Rig rig({.pages = 40, .state = shape});

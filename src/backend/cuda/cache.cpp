@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "base/arithmetic.h"
 
@@ -12,40 +13,78 @@ constexpr int64_t kSlabBytes = 64 << 20;
 constexpr int64_t kMostSlabBlocks = 64;
 constexpr int64_t kAllocationUnit = 2 << 20;
 
+// A sequence and the one before it, each with its snapshot. More take from what the blocks have not used.
+constexpr int kUsualStates = 4;
+
 }  // namespace
 
-Cache::Cache(Device& device, const Program& program, DType type) : device_(device) {
-  for (const CacheLayer& layer : program.cache_layers) {
-    const int padded_dim = round_up(layer.head_dim, layer.head_dim <= 128 ? 64 : 256);
-    layers_.push_back({.layer_offset = block_bytes_,
-                       .layer = static_cast<int>(layers_.size()),
-                       .kv_heads = layer.kv_heads,
-                       .padded_dim = padded_dim,
-                       .is_f32 = type == DType::f32});
-    block_bytes_ += byte_size(type, int64_t{2} * kBlockPositions * layer.kv_heads * padded_dim);
-  }
-  if (block_bytes_ > 0) slab_blocks_ = std::clamp<int64_t>(kSlabBytes / block_bytes_, 1, kMostSlabBlocks);
+int64_t BlockPool::widen(int64_t bytes) { return std::exchange(block_bytes_, block_bytes_ + bytes); }
+
+int64_t BlockPool::slab_blocks() const {
+  return std::clamp<int64_t>(kSlabBytes / std::max<int64_t>(block_bytes_, 1), 1, kMostSlabBlocks);
 }
 
-std::byte* Cache::address(int32_t block) {
+int64_t BlockPool::slab_bytes() const { return round_up(slab_blocks() * block_bytes_, kAllocationUnit); }
+
+std::byte* BlockPool::address(int32_t block) {
+  if (block_bytes_ == 0) return nullptr;
   // New memory is zero, as the padding of heads and the unwritten part of a block must be.
-  Buffer& slab = slabs_.try_emplace(block / slab_blocks_, device_, "more of the cache").first->second;
-  slab.reserve(slab_blocks_ * block_bytes_);
-  return slab.data() + block % slab_blocks_ * block_bytes_;
+  Buffer& slab = slabs_.try_emplace(block / slab_blocks(), device_, "more of the cache").first->second;
+  slab.reserve(slab_blocks() * block_bytes_);
+  return slab.data() + block % slab_blocks() * block_bytes_;
 }
 
-void Cache::copy_block(int32_t from, int32_t to) {
+void BlockPool::copy(int32_t from, int32_t to) {
+  if (block_bytes_ == 0) return;
   check(
       cudaMemcpyAsync(address(to), address(from), block_bytes_, cudaMemcpyDeviceToDevice, device_.stream()));
 }
 
+int64_t BlockPool::bytes_for(int64_t blocks) const { return divide_up(blocks, slab_blocks()) * slab_bytes(); }
+
+int64_t BlockPool::blocks_in(int64_t bytes) const {
+  return block_bytes_ == 0 ? std::numeric_limits<int64_t>::max() : bytes / slab_bytes() * slab_blocks();
+}
+
+Cache::Cache(Device& device, const Program& program, const ExecutorOptions& options)
+    : blocks(device), window_blocks(device), states(device), state_offsets_(program.state_layers.size()) {
+  int window = 0;
+  for (const CacheLayer& layer : program.cache_layers) {
+    const int padded_dim = round_up(layer.head_dim, layer.head_dim <= 128 ? 64 : 256);
+    window = std::max(window, layer.window);
+    in_window_pool_.push_back(options.window_blocks > 0 && layer.window > 0);
+    BlockPool& pool = in_window_pool_.back() ? window_blocks : blocks;
+    const int64_t bytes =
+        byte_size(options.kv_type, int64_t{2} * kBlockPositions * layer.kv_heads * padded_dim);
+    layers_.push_back({.layer_offset = pool.widen(bytes),
+                       .layer = static_cast<int>(layers_.size()),
+                       .kv_heads = layer.kv_heads,
+                       .padded_dim = padded_dim,
+                       .is_f32 = options.kv_type == DType::f32});
+  }
+  const auto add_state = [&](int layer, int64_t floats) {
+    state_offsets_[layer] =
+        states.widen(byte_size(DType::f32, round_up<int64_t>(floats, 64))) / byte_size(DType::f32, 1);
+  };
+  for (const Operation& operation : program.operations) {
+    if (const auto* convolve = std::get_if<Convolve>(&operation.action)) {
+      add_state(convolve->state_layer, program.state_layers[convolve->state_layer].floats);
+    } else if (const auto* net = std::get_if<DeltaNet>(&operation.action)) {
+      add_state(net->state_layer, int64_t{net->value_heads} * net->value_dim * round_up(net->key_dim, 4));
+    }
+  }
+  const int64_t usual_window_blocks =
+      kUsualStates * (window / kBlockPositions + int64_t{2}) + divide_up(options.max_rows, kBlockPositions);
+  usual_state_bytes_ =
+      window_blocks.bytes_for(std::min<int64_t>(usual_window_blocks, options.window_blocks)) +
+      states.bytes_for(std::min(kUsualStates, options.state_slots));
+}
+
 int64_t Cache::room(int64_t spare_bytes, int64_t least) const {
-  if (block_bytes_ == 0) return std::numeric_limits<int64_t>::max();
-  const int64_t slab_bytes = round_up(slab_blocks_ * block_bytes_, kAllocationUnit);
-  const int64_t blocks = (free_bytes() - spare_bytes) / slab_bytes * slab_blocks_;
-  if (blocks < least)
-    fail_memory("the cache and the activations", spare_bytes + divide_up(least, slab_blocks_) * slab_bytes);
-  return blocks;
+  spare_bytes += usual_state_bytes_;
+  const int64_t count = blocks.blocks_in(free_bytes() - spare_bytes);
+  if (count < least) fail_memory("the cache and the activations", spare_bytes + blocks.bytes_for(least));
+  return count;
 }
 
 }  // namespace isotone::cuda

@@ -1,31 +1,61 @@
-// Keys and values in GPU memory. A block holds every layer, and memory is taken as blocks are first used.
+// What sequences keep in GPU memory: blocks of keys and values, each of which holds every layer of its
+// pool, and slots of recurrent state.
 #pragma once
 
 #include <map>
 #include <vector>
 
 #include "backend/cuda/device.h"
-#include "program/program.h"
+#include "program/executor.h"
 
 namespace isotone::cuda {
 
+// Numbered blocks of one size, whose memory is taken as they are first used.
+class BlockPool {
+ public:
+  explicit BlockPool(Device& device) : device_(device) {}
+
+  // Makes every block larger, before any is used. Returns where in a block the new bytes lie.
+  int64_t widen(int64_t bytes);
+  int64_t block_bytes() const { return block_bytes_; }
+
+  std::byte* address(int32_t block);
+  void copy(int32_t from, int32_t to);
+  // The memory that the first so many blocks take.
+  int64_t bytes_for(int64_t blocks) const;
+  // How many blocks fit in so much memory.
+  int64_t blocks_in(int64_t bytes) const;
+
+ private:
+  int64_t slab_blocks() const;
+  int64_t slab_bytes() const;
+
+  Device& device_;
+  int64_t block_bytes_ = 0;
+  std::map<int64_t, Buffer> slabs_;
+};
+
 class Cache {
  public:
-  Cache(Device& device, const Program& program, DType type);
+  Cache(Device& device, const Program& program, const ExecutorOptions& options);
 
   // Without its list of blocks, which each step has.
   CacheView layer(int index) const { return layers_[index]; }
-  std::byte* address(int32_t block);
-  void copy_block(int32_t from, int32_t to);
-  // How many blocks there is room for, with `spare_bytes` left over. Throws if fewer than `least`.
+  bool is_in_window_pool(int layer) const { return in_window_pool_[layer]; }
+  // In floats from the start of a slot.
+  int64_t state_offset(int state_layer) const { return state_offsets_[state_layer]; }
+
+  // How many ordinary blocks there is room for, with `spare_bytes` left over and the other pools' memory for
+  // a few sequences. Throws if fewer than `least`.
   int64_t room(int64_t spare_bytes, int64_t least) const;
 
+  BlockPool blocks, window_blocks, states;
+
  private:
-  Device& device_;
   std::vector<CacheView> layers_;
-  int64_t block_bytes_ = 0;
-  int64_t slab_blocks_ = 1;
-  std::map<int64_t, Buffer> slabs_;
+  std::vector<bool> in_window_pool_;
+  std::vector<int64_t> state_offsets_;
+  int64_t usual_state_bytes_ = 0;
 };
 
 }  // namespace isotone::cuda

@@ -51,7 +51,8 @@ class GpuExecutor : public Executor {
  public:
   // Queues `step` with a draw for each output, and then `steps` - 1 more, in which each sequence goes
   // on with the token just drawn for it. In that case every sequence has one output, its last row, and
-  // blocks for all of the steps. Forgets any steps not yet collected.
+  // blocks for all of the steps; its recurrent state passes through all that run, wanted or not. Forgets any
+  // steps not yet collected.
   virtual void submit(const Step& step, std::span<const Draw> draws, int steps) = 0;
 
   // Waits for the next queued step and gives its tokens, valid until the next call. Throws as run() does.

@@ -70,11 +70,11 @@ Event make_event(unsigned flags) {
 Device::Device(const std::string& kernel_set) {
   const std::vector<std::string> usable = usable_cuda_kernel_sets();
   if (usable.empty()) fail("cannot use a GPU: {}", why_no_gpu());
-  const std::string& name = kernel_set.empty() ? usable[0] : kernel_set;
-  if (std::find(usable.begin(), usable.end(), name) == usable.end()) {
-    fail("this GPU cannot run the kernel set {}; it can run {}", name, usable[0]);
+  for (const std::string& name : usable) {
+    sets_.insert(name == kernel_set ? sets_.begin() : sets_.end(),
+                 name == "hopper" ? hopper_kernels() : ampere_kernels());
   }
-  kernels_ = name == "hopper" ? hopper_kernels() : ampere_kernels();
+  use_kernels(kernel_set);
   multiprocessors_ = attribute(cudaDevAttrMultiProcessorCount);
   multiprocessor_shared_bytes_ = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
   cudaStream_t stream = nullptr;
@@ -82,12 +82,19 @@ Device::Device(const std::string& kernel_set) {
   stream_.reset(stream);
 }
 
+void Device::use_kernels(const std::string& name) {
+  const auto found = std::find_if(sets_.begin(), sets_.end(),
+                                  [&](const KernelSet& set) { return name.empty() || name == set.name; });
+  if (found == sets_.end()) fail("this GPU cannot run the kernel set {}; it can run {}", name, sets_[0].name);
+  kernels_ = &*found;
+}
+
 int Device::shared_bytes(int blocks) const {
   return multiprocessor_shared_bytes_ / blocks - kFixedSharedBytes;
 }
 
 void Device::set_launch_mode(bool overlap, const int32_t* halted) {
-  overlap_ = overlap && kernels_.overlaps_launches;
+  overlap_ = overlap;
   halted_ = halted;
 }
 
@@ -111,7 +118,7 @@ void Device::launch(const void* function, const LaunchShape& shape, void* argume
                                   .dynamicSmemBytes = static_cast<size_t>(shape.shared_bytes),
                                   .stream = stream(),
                                   .attrs = &overlap,
-                                  .numAttrs = overlap_ ? 1U : 0U};
+                                  .numAttrs = overlap_ && kernels_->overlaps_launches ? 1U : 0U};
   std::array<void*, 2> parameters{arguments, &halted_};
   check(cudaLaunchKernelExC(&config, function, parameters.data()));
   ++launches_;

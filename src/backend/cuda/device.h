@@ -47,7 +47,9 @@ class Device {
   // `kernel_set` is empty for the fastest.
   explicit Device(const std::string& kernel_set);
 
-  const KernelSet& kernels() const { return kernels_; }
+  const KernelSet& kernels() const { return *kernels_; }
+  // Makes kernels() another set that the GPU can run or, if `name` is empty, the device's own again.
+  void use_kernels(const std::string& name);
   cudaStream_t stream() const { return stream_.get(); }
   int multiprocessors() const { return multiprocessors_; }
   // The dynamic shared memory that each of `blocks` blocks on one multiprocessor can have.
@@ -72,7 +74,8 @@ class Device {
 
   void launch(const void* function, const LaunchShape& shape, void* arguments);
 
-  KernelSet kernels_;
+  std::vector<KernelSet> sets_;  // its own first
+  const KernelSet* kernels_ = nullptr;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   int multiprocessors_ = 0;
   int multiprocessor_shared_bytes_ = 0;

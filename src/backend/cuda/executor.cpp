@@ -45,10 +45,10 @@ class CudaExecutor final : public GpuExecutor {
         gpu_options_(gpu_options),
         device_(options.kernel_set),
         weights_(device_, program_, options.threads),
-        cache_(device_, program_, options.kv_type),
+        cache_(device_, program_, options),
         plan_(load()),
         workspace_(device_, program_, plan_),
-        table_(device_, cache_, plan_.query_group),
+        table_(device_, cache_, plan_.needs),
         graphs_(device_),
         stops_(device_, "sampling"),
         ring_(gpu_options.ring_steps) {
@@ -117,7 +117,12 @@ class CudaExecutor final : public GpuExecutor {
     return drawn_;
   }
 
-  void copy_block(int32_t from, int32_t to) override { cache_.copy_block(from, to); }
+  void copy_block(int32_t from, int32_t to) override { cache_.blocks.copy(from, to); }
+  void copy_window_block(int32_t from, int32_t to) override { cache_.window_blocks.copy(from, to); }
+  void copy_state(int32_t from, int32_t to) override { cache_.states.copy(from, to); }
+  std::vector<std::vector<int64_t>> expert_counts() const override {
+    return workspace_.experts().read_counts();
+  }
   int cache_blocks() const override { return cache_blocks_; }
   std::string kernel_set() const override { return device_.kernels().name; }
 
@@ -173,7 +178,9 @@ class CudaExecutor final : public GpuExecutor {
       next_sequences_[i] = {.first_row = i,
                             .rows = 1,
                             .first_position = sequence.first_position + sequence.rows + ahead - 1,
-                            .blocks = sequence.blocks};
+                            .blocks = sequence.blocks,
+                            .window_blocks = sequence.window_blocks,
+                            .state = sequence.state};
       next_outputs_[i] = i;
     }
     return {.tokens = next_tokens_, .sequences = next_sequences_, .output_rows = next_outputs_};
@@ -206,9 +213,11 @@ class CudaExecutor final : public GpuExecutor {
     if (timed) check(cudaEventRecord(marks_[0].get(), device_.stream()));
     for (size_t i = 0; i < plan_.stages.size(); ++i) {
       const int rows = plan_.stages[i].rows == Rows::tokens ? view.shape.rows : view.shape.outputs;
+      device_.use_kernels(plan_.stages[i].kernel_set);
       if (rows > 0) plan_.stages[i].launch(frame, rows);
       if (timed) check(cudaEventRecord(marks_[i + 1].get(), device_.stream()));
     }
+    device_.use_kernels({});
     if (!view.shape.samples) return;
     if (gpu_options_.token_limit > 0)
       sampler.logits.width = std::min(sampler.logits.width, gpu_options_.token_limit);

@@ -12,26 +12,21 @@ namespace {
 
 using Launch = decltype(Stage::launch);
 
-// A thread an element.
-LaunchShape over_elements(int rows, const Activations& value) {
-  constexpr int kThreads = 256;
-  return {.grid = dim3(rows, divide_up(value.width, kThreads)), .block = dim3(kThreads)};
-}
-
 // A tied embedding reads the packed head, and an f32 one is packed to halve it.
 bool reads_packed(const Planner& planner, WeightId table) {
-  if (!planner.is_narrowed(table)) return false;
+  if (!planner.is_narrowed(table, {})) return false;
   const Weight& weight = planner.program.weights[table];
   if (weight.matrix.type() == DType::f32 && weight.role == Role::embedding) return true;
-  return std::any_of(planner.program.operations.begin(), planner.program.operations.end(),
-                     [&](const Operation& operation) {
-                       const auto* matmul = std::get_if<Matmul>(&operation.action);
-                       return matmul != nullptr && matmul->weight == table;
-                     });
+  return std::any_of(
+      planner.program.operations.begin(), planner.program.operations.end(), [&](const Operation& operation) {
+        const auto* matmul = std::get_if<Matmul>(&operation.action);
+        return matmul != nullptr && matmul->weight == table && planner.is_narrowed(table, operation);
+      });
 }
 
 Launch launch_embed(Planner& planner, const Embed& op) {
-  EmbedArguments fixed{.by_position = op.index == Embed::Index::position};
+  EmbedArguments fixed{.index = op.index};
+  if (op.index == Embed::Index::segment) planner.plan.needs.sequences = true;
   if (reads_packed(planner, op.table)) {
     fixed.packed = planner.weights.packed(op.table);
   } else {
@@ -40,9 +35,10 @@ Launch launch_embed(Planner& planner, const Embed& op) {
   return [fixed, op](const Frame& frame, int rows) {
     EmbedArguments arguments = fixed;
     arguments.places = frame.step.places;
+    arguments.origins = frame.step.origins;
     arguments.sampled = frame.sampled;
     arguments.output = frame.workspace.value(op.output);
-    frame.device.launch(frame.device.kernels().embed, over_elements(rows, arguments.output), arguments);
+    frame.device.launch(frame.device.kernels().embed, over_elements(rows, arguments.output.width), arguments);
   };
 }
 
@@ -56,12 +52,24 @@ Launch launch_norm(const Planner& planner, const Norm& op) {
 
 Launch launch_elementwise(const Activate& op, bool adds) {
   return [op, adds](const Frame& frame, int rows) {
-    const ElementwiseArguments arguments{.left = frame.workspace.value(op.input),
-                                         .right = frame.workspace.value(op.factor),
-                                         .output = frame.workspace.value(op.output),
-                                         .adds = adds,
-                                         .activation = op.activation};
-    frame.device.launch(frame.device.kernels().elementwise, over_elements(rows, arguments.output), arguments);
+    ElementwiseArguments arguments{.left = frame.workspace.value(op.input),
+                                   .right = frame.workspace.value(op.factor),
+                                   .output = frame.workspace.value(op.output),
+                                   .adds = adds,
+                                   .activation = op.activation};
+    arguments.run = arguments.output.width / arguments.left.width;
+    frame.device.launch(frame.device.kernels().elementwise, over_elements(rows, arguments.output.width),
+                        arguments);
+  };
+}
+
+Launch launch_map(ValueId input, ValueId output, const MapArguments& fixed) {
+  return [=](const Frame& frame, int rows) {
+    MapArguments arguments = fixed;
+    arguments.input = frame.workspace.value(input);
+    arguments.output = frame.workspace.value(output);
+    frame.device.launch(frame.device.kernels().map_elements, over_elements(rows, arguments.output.width),
+                        arguments);
   };
 }
 
@@ -71,7 +79,8 @@ Launch launch_select(const SelectOutputs& op) {
                                     .output = frame.workspace.value(op.output),
                                     .rows = frame.step.output_rows};
     if (arguments.input.data == arguments.output.data) return;
-    frame.device.launch(frame.device.kernels().select_rows, over_elements(rows, arguments.output), arguments);
+    frame.device.launch(frame.device.kernels().select_rows, over_elements(rows, arguments.output.width),
+                        arguments);
   };
 }
 
@@ -90,16 +99,40 @@ Stage plan_single(Planner& planner, std::span<const Operation> operations) {
         launch_elementwise({.input = add->left, .factor = add->right, .output = add->output}, /*adds=*/true);
   } else if (const auto* select = std::get_if<SelectOutputs>(&action)) {
     stage.launch = launch_select(*select);
+  } else if (const auto* scale = std::get_if<Scale>(&action)) {
+    stage.launch =
+        launch_map(scale->input, scale->output, {.factor = scale->factor, .soft_cap = scale->soft_cap});
+  } else if (const auto* cast = std::get_if<Cast>(&action)) {
+    stage.launch = launch_map(cast->input, cast->output, {.type = cast->type});
+  } else if (const auto* slice = std::get_if<Slice>(&action)) {
+    stage.launch = launch_map(slice->input, slice->output,
+                              {.first = slice->first, .kept = slice->width, .period = slice->period});
   } else {
     fail("{}: the GPU has no kernel for {}; run with --device cpu", operations[0].id, stage.kind);
   }
   return stage;
 }
 
+// Notes what the stage's products ask for themselves.
+void note_choices(Stage& stage) {
+  std::optional<bool> f32_activations;
+  for (const Operation& operation : stage.operations) {
+    if (operation.f32_activations) f32_activations = operation.f32_activations;
+    if (!operation.kernel_set.empty()) stage.kernel_set = operation.kernel_set;
+  }
+  if (f32_activations) stage.name += *f32_activations ? " with f32 activations" : " with narrow activations";
+  if (!stage.kernel_set.empty()) stage.name += " on " + stage.kernel_set;
+}
+
 }  // namespace
 
-bool Planner::is_narrowed(WeightId weight) const {
-  if (options.f32_activations) return false;
+LaunchShape over_elements(int rows, int width) {
+  constexpr int kThreads = 256;
+  return {.grid = dim3(rows, divide_up(width, kThreads)), .block = dim3(kThreads)};
+}
+
+bool Planner::is_narrowed(WeightId weight, const Operation& operation) const {
+  if (operation.f32_activations.value_or(options.f32_activations)) return false;
   const Weight& found = program.weights[weight];
   if (found.matrix.type() != DType::f32) return true;
   const bool is_table = found.role == Role::embedding || found.role == Role::head;
@@ -122,9 +155,11 @@ Plan make_plan(Planner planner) {
   planner.readers = count_readers(planner.program);
   for (std::span<const Operation> rest = planner.program.operations; !rest.empty();) {
     Stage stage;
-    for (const auto attempt : {plan_product, plan_heads, plan_attention, plan_single}) {
+    for (const auto attempt :
+         {plan_experts, plan_router, plan_product, plan_heads, plan_attention, plan_recurrent, plan_single}) {
       if (stage.operations.empty()) stage = attempt(planner, rest);
     }
+    note_choices(stage);
     const ValueId output = output_of(rest[0].action);
     if (output != kNone) stage.rows = planner.program.values[output].rows;
     rest = rest.subspan(stage.operations.size());

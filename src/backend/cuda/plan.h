@@ -26,12 +26,24 @@ struct Stage {
   std::string kind;
   std::string name;
   Rows rows = Rows::tokens;
+  std::string kernel_set;                                    // empty for the device's own
   std::function<void(const Frame& frame, int rows)> launch;  // `rows` is above zero
+};
+
+// The largest of any mixture of experts.
+struct ExpertSizes {
+  int experts = 0;
+  int active = 0;
+  int narrow_columns = 0;
+  int hidden_floats = 0;  // for each pair
+  int output_floats = 0;
 };
 
 struct Plan {
   std::vector<Stage> stages;
-  int query_group = 0;  // the most query heads for a KV head in flash attention; 0 if it is not used
+  StepNeeds needs;
+  ExpertSizes expert_sizes;
+  std::vector<int> expert_layers;  // how many experts each Experts operation has
   // What the kernels' scratch memory must hold for each row.
   int narrow_columns = 0;
   int partial_floats = 0;
@@ -46,18 +58,24 @@ struct Planner {
   const Cache& cache;
   std::vector<int> readers;  // of each value
   Plan plan;
-  int64_t last_leader = -2;  // the latest stage whose product leads, as plan_product.cpp explains
+  int64_t last_leader = -2;  // the latest stage whose product leads, as product_shapes.h explains
 
-  // Whether a product with this weight runs on tensor cores.
-  bool is_narrowed(WeightId weight) const;
+  // Whether the operation's product with this weight runs on tensor cores.
+  bool is_narrowed(WeightId weight, const Operation& operation) const;
   Normaliser normaliser(const Norm& op) const;
   bool covers_row(const Norm& op) const;
 };
 
 // Each makes a stage of the first few of `operations`, or none if they are not of its sort.
+Stage plan_experts(Planner& planner, std::span<const Operation> operations);
+Stage plan_router(Planner& planner, std::span<const Operation> operations);
 Stage plan_product(Planner& planner, std::span<const Operation> operations);
 Stage plan_heads(Planner& planner, std::span<const Operation> operations);
 Stage plan_attention(Planner& planner, std::span<const Operation> operations);
+Stage plan_recurrent(Planner& planner, std::span<const Operation> operations);
+
+// A thread an element.
+LaunchShape over_elements(int rows, int width);
 
 // The program has been through fuse(), and outlives the plan.
 Plan make_plan(Planner planner);

@@ -1,5 +1,6 @@
 // Attention, and the work on each head that leads up to it.
 #include <algorithm>
+#include <bit>
 
 #include "backend/cuda/plan.h"
 #include "backend/cuda/workspace.h"
@@ -7,6 +8,9 @@
 
 namespace isotone::cuda {
 namespace {
+
+constexpr int kWidestLargeHead = 256;
+constexpr int kWidestFlashHead = 512;
 
 // A value on its way through a norm of each head and a rotation, either of which may be missing.
 struct Chain {
@@ -84,6 +88,11 @@ HeadSource head_source(Planner& planner, const Chain& chain) {
   return source;
 }
 
+// The step's list of blocks for a layer.
+std::byte* const* blocks_of(const Frame& frame, bool in_window_pool) {
+  return in_window_pool ? frame.step.window_blocks : frame.step.blocks;
+}
+
 void launch_tasks(const Frame& frame, AttentionArguments arguments) {
   Device& device = frame.device;
   const StepShape& shape = frame.step.shape;
@@ -91,7 +100,12 @@ void launch_tasks(const Frame& frame, AttentionArguments arguments) {
   constexpr int kSmallSlots = 6;  // of tiles of keys or values
   constexpr int kLargeSlots = 12;
   constexpr int kScoreBytes = 4096;  // what the small kernel declares beyond any other
-  const KernelSet& kernels = device.kernels();
+  const bool wide = padded_dim > kWidestLargeHead;
+  const bool varied =
+      wide || arguments.soft_cap != 0 || arguments.sinks != nullptr || arguments.origins != nullptr;
+  const FlashKernels& kernels =
+      varied ? device.kernels().mixers.varied_attention : device.kernels().attention;
+  const int size = std::countr_zero<unsigned>(padded_dim / 64);
   const int tile_bytes = kBlockPositions * padded_dim * 2;
   const auto launch = [&](Kernel<AttentionArguments> kernel, const TaskList* list, int blocks, int threads,
                           int slots) {
@@ -102,18 +116,22 @@ void launch_tasks(const Frame& frame, AttentionArguments arguments) {
         arguments);
   };
   if (shape.has_small_tasks) {
-    launch(kernels.attention_small[padded_dim / 128], frame.step.small_tasks, 2 * device.multiprocessors(),
-           kSmallAttentionThreads, kSmallSlots);
+    launch(kernels.small[size], frame.step.small_tasks, 2 * device.multiprocessors(), kSmallAttentionThreads,
+           kSmallSlots);
   }
   if (shape.has_partials) {
-    device.launch(
-        kernels.fold_segments,
-        {.grid = dim3(shape.rows, arguments.group * arguments.cache.kv_heads), .block = dim3(kFoldThreads)},
-        arguments);
+    device.launch(kernels.fold_segments,
+                  {.grid = dim3(shape.rows, arguments.group * arguments.cache.kv_heads,
+                                divide_up(padded_dim, kFoldThreads)),
+                   .block = dim3(kFoldThreads)},
+                  arguments);
   }
-  if (shape.has_large_tasks) {
-    launch(kernels.attention_large[padded_dim / 128], frame.step.large_tasks, device.multiprocessors(),
-           kLargeAttentionThreads, kLargeSlots);
+  if (shape.has_large_tasks && wide) {
+    launch(kernels.small[size], frame.step.wide_tasks, device.multiprocessors(), kSmallAttentionThreads,
+           kSmallSlots);
+  } else if (shape.has_large_tasks) {
+    launch(kernels.large[size], frame.step.large_tasks, device.multiprocessors(), kLargeAttentionThreads,
+           kLargeSlots);
   }
 }
 
@@ -126,7 +144,8 @@ Stage plan_heads(Planner& planner, std::span<const Operation> operations) {
                        .keys = head_source(planner, work.keys),
                        .head_dim = std::max(work.queries.head_dim, work.keys.head_dim)};
   if (work.store != nullptr) fixed.cache = planner.cache.layer(work.store->cache_layer);
-  const auto launch = [fixed, work](const Frame& frame, int rows) {
+  const bool windowed = work.store != nullptr && planner.cache.is_in_window_pool(work.store->cache_layer);
+  const auto launch = [fixed, work, windowed](const Frame& frame, int rows) {
     constexpr int kWarps = 8;
     HeadsArguments arguments = fixed;
     arguments.queries.input = frame.workspace.value(work.queries.input);
@@ -134,7 +153,7 @@ Stage plan_heads(Planner& planner, std::span<const Operation> operations) {
     arguments.values = frame.workspace.value(work.store != nullptr ? work.store->values : kNone);
     arguments.output = frame.workspace.value(work.queries.output);
     arguments.heads = arguments.output.width / arguments.head_dim;
-    arguments.cache.blocks = frame.step.blocks;
+    arguments.cache.blocks = blocks_of(frame, windowed);
     arguments.places = frame.step.places;
     arguments.status = frame.step.status;
     const dim3 grid(rows, divide_up(arguments.heads + arguments.cache.kv_heads, kWarps),
@@ -156,24 +175,33 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
                                  .head_dim = layer.head_dim,
                                  .group = heads / layer.kv_heads,
                                  .window = op->window,
-                                 .scale = op->scale};
+                                 .scale = op->scale,
+                                 .soft_cap = op->soft_cap,
+                                 .sinks = planner.weights.vector(op->sinks)};
+  const bool wide = layer.head_dim > kWidestLargeHead;
   const bool plain = planner.options.f32_activations || fixed.cache.is_f32 || layer.head_dim % 2 != 0 ||
-                     layer.head_dim > 256 || fixed.group > kLargeTaskQueries;
+                     layer.head_dim > kWidestFlashHead ||
+                     fixed.group > (wide ? kSmallTaskQueries : kLargeTaskQueries);
+  Plan& plan = planner.plan;
+  if (!op->causal) plan.needs.sequences = plan.needs.looks_ahead = true;
   if (!plain) {
-    Plan& plan = planner.plan;
-    plan.query_group = std::max(plan.query_group, fixed.group);
+    plan.needs.query_group = std::max(plan.needs.query_group, fixed.group);
+    if (wide) plan.needs.wide_query_group = std::max(plan.needs.wide_query_group, fixed.group);
     plan.partial_floats = std::max(plan.partial_floats, heads * (fixed.cache.padded_dim + kPartialExtra));
   }
-  const auto launch = [fixed, op, heads, plain](const Frame& frame, int rows) {
+  const bool windowed = planner.cache.is_in_window_pool(op->cache_layer);
+  const auto launch = [fixed, op, heads, plain, windowed](const Frame& frame, int rows) {
     AttentionArguments arguments = fixed;
     arguments.queries = frame.workspace.value(op->queries);
     arguments.output = frame.workspace.value(op->output);
-    arguments.cache.blocks = frame.step.blocks;
+    arguments.cache.blocks = blocks_of(frame, windowed);
+    arguments.origins = op->causal ? nullptr : frame.step.origins;
+    arguments.sequences = frame.step.sequences;
     arguments.guard = frame.guard;
     arguments.places = frame.step.places;
     arguments.partials = frame.workspace.attention_partials();
     if (!plain) return launch_tasks(frame, arguments);
-    const KernelSet& kernels = frame.device.kernels();
+    const MixerKernels& kernels = frame.device.kernels().mixers;
     frame.device.launch(fixed.cache.is_f32 ? kernels.plain_attention_f32 : kernels.plain_attention_f16,
                         {.grid = dim3(rows, heads), .block = dim3(32)}, arguments);
   };

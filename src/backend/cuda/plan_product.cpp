@@ -1,16 +1,14 @@
-// Matrix products: which operations share a launch, how their columns are cut into segments, and
-// which kernel suits a number of rows.
+// Matrix products: which operations share a launch, and which kernel suits a number of rows.
 #include <algorithm>
 #include <array>
 
 #include "backend/cuda/plan.h"
+#include "backend/cuda/product_shapes.h"
 #include "backend/cuda/workspace.h"
 #include "base/arithmetic.h"
 
 namespace isotone::cuda {
 namespace {
-
-constexpr int kLead = 256;  // bytes of shared memory
 
 // A product with its weights in place, and its values still to be looked up.
 struct PlannedProduct {
@@ -33,17 +31,6 @@ struct PlannedProduct {
   }
 };
 
-// As many segments as give every warp of a large GPU one, in a step of one row. The bits depend on
-// this, so it looks at the shape alone.
-void cut_segments(Product& product, int columns) {
-  constexpr int kBlocks = 128;
-  constexpr int kLeastColumns = 512;
-  const int wanted = std::max(kMatvecWarps / divide_up(product.panels, kBlocks), 1);
-  product.padded_columns = round_up(columns, kColumnMultiple);
-  product.segment_columns = std::max(round_up(divide_up(columns, wanted), kColumnMultiple), kLeastColumns);
-  product.segments = divide_up(product.padded_columns, product.segment_columns);
-}
-
 RowSource source_of(const Frame& frame, const PlannedProduct& planned) {
   return {.input = frame.workspace.value(planned.input),
           .norm = planned.norm,
@@ -56,20 +43,15 @@ bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Prod
   Device& device = frame.device;
   if (product.rows > kMatvecRows) return false;
   const int input_bytes = product.rows * (product.padded_columns + kMatvecRowPadding) * 2;
-  // Two products share each multiprocessor, but two blocks of one product must not: the others would
-  // wait for them. So a product that leads takes just over half of the shared memory, and the next
-  // finds one place beside each of its blocks.
-  const bool shares = device.kernels().overlaps_launches;
-  const int room =
-      (shares ? device.shared_bytes(2) + (planned.leads ? kLead : -kLead) : device.shared_bytes(1)) -
-      input_bytes;
-  const int ring_bytes = kMatvecSlots * planned.tile_bytes;
-  if (kMatvecWarps * ring_bytes > room) return false;
-  device.launch(device.kernels().matvec,
-                {.grid = dim3(device.multiprocessors()),
-                 .block = dim3(kRowThreads),
-                 .shared_bytes = (shares ? room : kMatvecWarps * ring_bytes) + input_bytes},
-                {.product = product, .source = source_of(frame, planned), .ring_bytes = ring_bytes});
+  const std::optional<int> shared_bytes =
+      matvec_shared_bytes(device, planned.leads, planned.tile_bytes, input_bytes);
+  if (!shared_bytes) return false;
+  device.launch(
+      device.kernels().matvec,
+      {.grid = dim3(device.multiprocessors()), .block = dim3(kRowThreads), .shared_bytes = *shared_bytes},
+      {.product = product,
+       .source = source_of(frame, planned),
+       .ring_bytes = kMatvecSlots * planned.tile_bytes});
   return true;
 }
 
@@ -93,24 +75,8 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
     arguments.arrivals = frame.workspace.arrivals();
   }
 
-  const int strips = matmul_strips(32 << size);
-  const int input_bytes = strips * (32 << size) * kChunkColumns * 2;
-  const bool two_fit = device.shared_bytes(2) >= 3 * (input_bytes + arguments.weight_slot_bytes);
-  const int resident = size == 0 && two_fit ? 2 : 1;
-  const int room = device.shared_bytes(resident);
-  // Both rings reach about equally far ahead.
-  const int tile_chunks = product.parts[0].weights.tile_chunks;
-  arguments.weight_slots =
-      std::clamp(room / (arguments.weight_slot_bytes + tile_chunks * input_bytes / strips), 2, kMaxSlots);
-  arguments.weight_slots =
-      std::min(arguments.weight_slots, (room - 2 * input_bytes) / arguments.weight_slot_bytes);
-  const int weight_bytes = arguments.weight_slots * arguments.weight_slot_bytes;
-  arguments.input_slots = std::min((room - weight_bytes) / input_bytes, kMaxSlots);
-  device.launch(device.kernels().matmul[size],
-                {.grid = dim3(std::min(tasks, resident * device.multiprocessors())),
-                 .block = dim3(matmul_threads(32 << size)),
-                 .shared_bytes = weight_bytes + arguments.input_slots * input_bytes},
-                arguments);
+  const LaunchShape shape = lay_out_rings(device, 32 << size, tasks, arguments);
+  device.launch(device.kernels().matmul[size], shape, arguments);
 }
 
 void launch_product(const Frame& frame, const PlannedProduct& planned, int rows) {
@@ -158,11 +124,13 @@ Stage plan_plain(Planner& planner, std::span<const Operation> operations) {
 // How many of the first operations are tensor-core products of one input that can share a launch.
 size_t count_parts(const Planner& planner, std::span<const Operation> operations) {
   if (const auto* gated = action_at<GatedMatmul>(operations, 0))
-    return planner.is_narrowed(gated->gate) ? 1 : 0;
+    return planner.is_narrowed(gated->gate, operations[0]) ? 1 : 0;
   size_t count = 0;
   for (; count < kMaxParts; ++count) {
     const auto* matmul = action_at<Matmul>(operations, count);
-    if (matmul == nullptr || !planner.is_narrowed(matmul->weight)) break;
+    if (matmul == nullptr || !planner.is_narrowed(matmul->weight, operations[count]) ||
+        operations[count].kernel_set != operations[0].kernel_set)
+      break;
     if (count > 0 && (matmul->input != action_at<Matmul>(operations, 0)->input || matmul->residual != kNone))
       break;
   }
@@ -205,7 +173,7 @@ Stage plan_product(Planner& planner, std::span<const Operation> operations) {
   }
   planned.leads = planner.last_leader + 1 != std::ssize(planner.plan.stages);
   if (planned.leads) planner.last_leader = std::ssize(planner.plan.stages);
-  cut_segments(planned.product, planner.program.values[planned.input].width);
+  cut_segments(planned.product, planner.program.values[planned.input].width, planned.product.panels);
   planner.plan.narrow_columns = std::max(planner.plan.narrow_columns, planned.product.padded_columns);
   std::string name;
   for (int i = 0; i < planned.parts; ++i)

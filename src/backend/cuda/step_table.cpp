@@ -13,6 +13,7 @@ namespace {
 constexpr int kMostPartialRows = 2048;
 // A sequence with a few rows, such as a draft, is still better served by the kernel for decoding.
 constexpr int kMostSmallTasks = 5;
+constexpr size_t kLeastBlockRoom = 64;
 constexpr size_t kAlignment = 16;
 constexpr size_t kLeastTableBytes = 64 << 10;
 
@@ -20,6 +21,7 @@ struct Header {
   Status status;
   TaskList small_tasks;
   TaskList large_tasks;
+  TaskList wide_tasks;
 };
 
 // A list, and where in the table it goes.
@@ -37,17 +39,18 @@ struct Section {
 
 }  // namespace
 
-StepTable::StepTable(Device& device, Cache& cache, int query_group)
-    : device_(device),
-      cache_(cache),
-      query_group_(query_group),
-      table_(device, "the description of a step") {}
+StepTable::StepTable(Device& device, Cache& cache, const StepNeeds& needs)
+    : device_(device), cache_(cache), needs_(needs), table_(device, "the description of a step") {}
 
 void StepTable::list_rows_and_blocks(const Step& step) {
   places_.clear();
+  origins_.clear();
+  sequences_.clear();
   blocks_.clear();
+  window_blocks_.clear();
   small_tasks_.clear();
   large_tasks_.clear();
+  wide_tasks_.clear();
   partial_rows_ = 0;
   for (const StepSequence& sequence : step.sequences) {
     const auto first_block = static_cast<int32_t>(blocks_.size());
@@ -56,32 +59,57 @@ void StepTable::list_rows_and_blocks(const Step& step) {
                          .position = sequence.first_position + i,
                          .first_block = first_block});
     }
-    for (const int32_t block :
-         sequence.blocks.first(divide_up(sequence.first_position + sequence.rows, kBlockPositions))) {
-      blocks_.push_back(cache_.address(block));
+    const int blocks = divide_up(sequence.first_position + sequence.rows, kBlockPositions);
+    for (const int32_t block : sequence.blocks.first(blocks)) blocks_.push_back(cache_.blocks.address(block));
+    if (cache_.window_blocks.block_bytes() > 0) {
+      for (const int32_t block : sequence.window_blocks.first(blocks))
+        window_blocks_.push_back(block < 0 ? nullptr : cache_.window_blocks.address(block));
     }
-    if (query_group_ > 0) list_tasks(sequence, first_block);
+    if (needs_.sequences) list_sequence(step, sequence);
+    if (needs_.query_group > 0) list_tasks(sequence, first_block);
   }
+  if (!window_blocks_.empty()) blocks_.resize(std::bit_ceil(std::max(blocks_.size(), kLeastBlockRoom)));
   // The longest start first.
-  std::sort(large_tasks_.begin(), large_tasks_.end(),
-            [](const AttentionTask& left, const AttentionTask& right) {
-              return left.first_position > right.first_position;
-            });
+  for (std::vector<AttentionTask>* tasks : {&large_tasks_, &wide_tasks_}) {
+    std::sort(tasks->begin(), tasks->end(), [](const AttentionTask& left, const AttentionTask& right) {
+      return left.first_position > right.first_position;
+    });
+  }
+}
+
+void StepTable::list_sequence(const Step& step, const StepSequence& sequence) {
+  for (int row = sequence.first_row; row < sequence.first_row + sequence.rows; ++row) {
+    origins_.push_back({.sequence = static_cast<int32_t>(sequences_.size()),
+                        .segment = step.segments.empty() ? 0 : step.segments[row]});
+  }
+  sequences_.push_back({.state = reinterpret_cast<float*>(cache_.states.address(sequence.state)),
+                        .first_row = sequence.first_row,
+                        .rows = sequence.rows,
+                        .first_position = sequence.first_position});
 }
 
 void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
-  const bool small = query_group_ <= kSmallTaskQueries &&
-                     sequence.rows * query_group_ <= kMostSmallTasks * kSmallTaskQueries;
-  const int task_rows = (small ? kSmallTaskQueries : kLargeTaskQueries) / query_group_;
+  const auto task_from = [&](int done, int rows) {
+    return AttentionTask{.first_row = sequence.first_row + done,
+                         .rows = std::min(rows, sequence.rows - done),
+                         .first_position = sequence.first_position + done,
+                         .first_block = first_block,
+                         .settled_blocks = sequence.first_position / kBlockPositions,
+                         .first_partial = partial_rows_};
+  };
+  const int group = needs_.query_group;
+  const bool small =
+      group <= kSmallTaskQueries && sequence.rows * group <= kMostSmallTasks * kSmallTaskQueries;
+  if (!small && needs_.wide_query_group > 0) {
+    const int rows = kSmallTaskQueries / needs_.wide_query_group;
+    for (int done = 0; done < sequence.rows; done += rows) wide_tasks_.push_back(task_from(done, rows));
+  }
+  const int task_rows = (small ? kSmallTaskQueries : kLargeTaskQueries) / group;
   for (int done = 0; done < sequence.rows; done += task_rows) {
-    AttentionTask task{.first_row = sequence.first_row + done,
-                       .rows = std::min(task_rows, sequence.rows - done),
-                       .first_position = sequence.first_position + done,
-                       .first_block = first_block,
-                       .settled_blocks = sequence.first_position / kBlockPositions,
-                       .first_partial = partial_rows_};
+    AttentionTask task = task_from(done, task_rows);
     task.segments = divide_up(task.first_position + task.rows, kSegmentPositions);
-    if (!small || task.segments == 1 || partial_rows_ + task.segments * task.rows > kMostPartialRows) {
+    if (!small || needs_.looks_ahead || task.segments == 1 ||
+        partial_rows_ + task.segments * task.rows > kMostPartialRows) {
       (small ? small_tasks_ : large_tasks_).push_back(task);
       continue;
     }
@@ -118,11 +146,15 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
   list_orders(draws);
   size_t size = round_up(sizeof(Header), kAlignment);
   const Section<RowPlace> places(places_, size);
+  const Section<RowOrigin> origins(origins_, size);
+  const Section<SequencePlace> sequences(sequences_, size);
   const Section<int32_t> output_rows(step.output_rows, size);
   const Section<DrawOrder> orders(orders_, size);
   const Section<std::byte*> blocks(blocks_, size);
+  const Section<std::byte*> window_blocks(window_blocks_, size);
   const Section<AttentionTask> small_tasks(small_tasks_, size);
   const Section<AttentionTask> large_tasks(large_tasks_, size);
+  const Section<AttentionTask> wide_tasks(wide_tasks_, size);
   const Section<int32_t> ids(ids_, size);
   const auto capacity = static_cast<int64_t>(std::bit_ceil(std::max(size, kLeastTableBytes)));
   table_.reserve(capacity);
@@ -136,10 +168,12 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
     next_ids = order.stop_ids + order.stop_count;
   }
   const Header header{.small_tasks = {small_tasks.in(table), static_cast<int32_t>(small_tasks_.size())},
-                      .large_tasks = {large_tasks.in(table), static_cast<int32_t>(large_tasks_.size())}};
+                      .large_tasks = {large_tasks.in(table), static_cast<int32_t>(large_tasks_.size())},
+                      .wide_tasks = {wide_tasks.in(table), static_cast<int32_t>(wide_tasks_.size())}};
   std::memcpy(staging.data(), &header, sizeof header);
   [&](const auto&... sections) { (sections.copy_to(staging.data()), ...); }(
-      places, output_rows, orders, blocks, small_tasks, large_tasks, ids);
+      places, origins, sequences, output_rows, orders, blocks, window_blocks, small_tasks, large_tasks,
+      wide_tasks, ids);
   check(cudaMemcpyAsync(table, staging.data(), size, cudaMemcpyHostToDevice, device_.stream()));
 
   auto* copied = table_.data<Header>();
@@ -148,15 +182,21 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
                     .has_small_tasks = !small_tasks_.empty(),
                     .has_partials = partial_rows_ > 0,
                     .has_large_tasks = !large_tasks_.empty(),
-                    .samples = !orders_.empty()},
+                    .samples = !orders_.empty(),
+                    .sequences = static_cast<int>(sequences_.size()),
+                    .block_room = window_blocks_.empty() ? 0 : static_cast<int>(blocks_.size())},
           .partial_rows = partial_rows_,
           .status = &copied->status,
           .small_tasks = &copied->small_tasks,
           .large_tasks = &copied->large_tasks,
+          .wide_tasks = &copied->wide_tasks,
           .places = places.in(table),
+          .origins = origins.in(table),
+          .sequences = sequences.in(table),
           .output_rows = output_rows.in(table),
           .orders = orders.in(table),
-          .blocks = blocks.in(table)};
+          .blocks = blocks.in(table),
+          .window_blocks = window_blocks.in(table)};
 }
 
 }  // namespace isotone::cuda

@@ -11,6 +11,14 @@
 
 namespace isotone::cuda {
 
+// What a plan's kernels need in the table.
+struct StepNeeds {
+  int query_group = 0;       // the most query heads for a KV head in flash attention; 0 if it is not used
+  int wide_query_group = 0;  // the same among the heads that are too wide for a large task
+  bool sequences = false;    // and the rows' origins
+  bool looks_ahead = false;  // some attention is not causal
+};
+
 // All that decides which kernels a step launches, and with what.
 struct StepShape {
   int rows = 0;
@@ -19,6 +27,8 @@ struct StepShape {
   bool has_partials = false;
   bool has_large_tasks = false;
   bool samples = false;
+  int sequences = 0;   // if they are listed
+  int block_room = 0;  // for the list of blocks, if that of the window pool's follows it
 
   auto operator<=>(const StepShape&) const = default;
 };
@@ -30,10 +40,14 @@ struct StepView {
   Status* status = nullptr;
   const TaskList* small_tasks = nullptr;
   const TaskList* large_tasks = nullptr;
+  const TaskList* wide_tasks = nullptr;  // the large tasks' rows, in small tasks
   const RowPlace* places = nullptr;
+  const RowOrigin* origins = nullptr;
+  const SequencePlace* sequences = nullptr;
   const int32_t* output_rows = nullptr;
   const DrawOrder* orders = nullptr;
   std::byte* const* blocks = nullptr;
+  std::byte* const* window_blocks = nullptr;
 };
 
 // The draws of one step out of those that submit() queues.
@@ -45,25 +59,29 @@ struct StepDraws {
 
 class StepTable {
  public:
-  // `query_group` is the plan's.
-  StepTable(Device& device, Cache& cache, int query_group);
+  StepTable(Device& device, Cache& cache, const StepNeeds& needs);
 
   // Starts the copy from `staging`, which must stay as it is until the step has run.
   StepView write(const Step& step, const StepDraws& draws, PinnedBuffer& staging);
 
  private:
   void list_rows_and_blocks(const Step& step);
+  void list_sequence(const Step& step, const StepSequence& sequence);
   void list_tasks(const StepSequence& sequence, int first_block);
   void list_orders(const StepDraws& draws);
 
   Device& device_;
   Cache& cache_;
-  int query_group_;
+  StepNeeds needs_;
   Buffer table_;
   std::vector<RowPlace> places_;
+  std::vector<RowOrigin> origins_;
+  std::vector<SequencePlace> sequences_;
   std::vector<std::byte*> blocks_;
+  std::vector<std::byte*> window_blocks_;
   std::vector<AttentionTask> small_tasks_;
   std::vector<AttentionTask> large_tasks_;
+  std::vector<AttentionTask> wide_tasks_;
   int partial_rows_ = 0;
   std::vector<DrawOrder> orders_;
   std::vector<int32_t> ids_;  // each order's penalised tokens, then its stop tokens

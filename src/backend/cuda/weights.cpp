@@ -74,45 +74,67 @@ void WeightStore::copy_rows(std::span<const Matrix> sources, int64_t first, int6
 
 StoredMatrix WeightStore::stored(WeightId weight) {
   if (const auto found = stored_.find(weight); found != stored_.end()) return found->second;
-  const Matrix& matrix = program_.weights[weight].matrix;
-  uint8_t* data = take(matrix.bytes());
-  for (int64_t first = 0; staging_ && first < matrix.rows(); first += piece_rows(matrix)) {
-    copy_rows({&matrix, 1}, first, std::min(piece_rows(matrix), matrix.rows() - first),
-              data + first * matrix.row_bytes());
-  }
-  return stored_[weight] = describe(matrix, data, matrix.rows());
+  return stored_[weight] = stored_stack({&weight, 1});
 }
 
 PackedMatrix WeightStore::packed(WeightId weight, WeightId odd_rows) {
   if (const auto found = packed_.find({weight, odd_rows}); found != packed_.end()) return found->second;
-  std::vector<Matrix> sources{program_.weights[weight].matrix};
-  if (odd_rows != kNone) sources.push_back(program_.weights[odd_rows].matrix);
-  const Matrix& matrix = sources[0];
-  const Layout layout = layout_of(matrix.type());
-  const int64_t rows = matrix.rows() * std::ssize(sources);
+  return packed_[{weight, odd_rows}] = packed_stack({&weight, 1}, {&odd_rows, odd_rows == kNone ? 0U : 1U});
+}
+
+StoredMatrix WeightStore::stored_stack(std::span<const WeightId> weights) {
+  const Matrix& shape = program_.weights[weights[0]].matrix;
+  uint8_t* data = take(shape.bytes() * std::ssize(weights));
+  for (int64_t i = 0; staging_ && i < std::ssize(weights); ++i) {
+    for (int64_t first = 0; first < shape.rows(); first += piece_rows(shape)) {
+      copy_rows({&program_.weights[weights[i]].matrix, 1}, first,
+                std::min(piece_rows(shape), shape.rows() - first),
+                data + i * shape.bytes() + first * shape.row_bytes());
+    }
+  }
+  return describe(shape, data, shape.rows() * std::ssize(weights));
+}
+
+PackedMatrix WeightStore::packed_stack(std::span<const WeightId> weights,
+                                       std::span<const WeightId> odd_rows) {
+  const Matrix& shape = program_.weights[weights[0]].matrix;
+  const Layout layout = layout_of(shape.type());
+  const int64_t rows = shape.rows() * (odd_rows.empty() ? 1 : 2);
   const int64_t padded_rows = round_up<int64_t>(rows, kBandRows);
-  const int columns = round_up(static_cast<int>(matrix.columns()), kColumnMultiple);
-  PackedMatrix result{.type = is_quantised(matrix.type()) ? matrix.type() : DType::f16,
-                      .panels = divide_up(static_cast<int>(rows), kPanelRows),
-                      .tiles_per_panel = columns / layout.tile_columns(),
-                      .tile_bytes = layout.tile_bytes(),
-                      .tile_chunks = layout.chunks};
-  result.tiles = take(padded_rows / kPanelRows * result.tiles_per_panel * result.tile_bytes);
-  result.row_scales = reinterpret_cast<float*>(take(padded_rows * int64_t{sizeof(float)}));
-  for (int64_t first = 0; staging_ && first < rows; first += piece_rows(matrix)) {
+  const int64_t all_rows = padded_rows * std::ssize(weights);
+  PackedMatrix result{
+      .type = is_quantised(shape.type()) ? shape.type() : DType::f16,
+      .panels = divide_up(static_cast<int>(rows), kPanelRows),
+      .tiles_per_panel = round_up(static_cast<int>(shape.columns()), kColumnMultiple) / layout.tile_columns(),
+      .tile_bytes = layout.tile_bytes(),
+      .tile_chunks = layout.chunks};
+  result.tiles = take(all_rows / kPanelRows * result.tiles_per_panel * result.tile_bytes);
+  result.row_scales = reinterpret_cast<float*>(take(all_rows * int64_t{sizeof(float)}));
+  for (int64_t i = 0; staging_ && i < std::ssize(weights); ++i) {
+    std::vector<Matrix> sources{program_.weights[weights[i]].matrix};
+    if (!odd_rows.empty()) sources.push_back(program_.weights[odd_rows[i]].matrix);
+    pack(sources, result, i * padded_rows);
+  }
+  return result;
+}
+
+void WeightStore::pack(std::span<const Matrix> sources, const PackedMatrix& to, int64_t first_row) {
+  const Matrix& matrix = sources[0];
+  const int64_t rows = matrix.rows() * std::ssize(sources);
+  for (int64_t first = 0; first < rows; first += piece_rows(matrix)) {
     const int64_t count = std::min(piece_rows(matrix), rows - first);
     staging_->rows.reserve(count * matrix.row_bytes());
     copy_rows(sources, first, count, staging_->rows.data());
     const PackArguments arguments{.source = describe(matrix, staging_->rows.data<uint8_t>(), count),
-                                  .packed = result,
-                                  .first_row = static_cast<int>(first)};
+                                  .packed = to,
+                                  .first_row = static_cast<int>(first_row + first)};
     const int whole_bands = round_up(arguments.source.rows, kBandRows);
     device_.launch(device_.kernels().scale_rows, {.grid = dim3(whole_bands), .block = dim3(32)}, arguments);
-    device_.launch(device_.kernels().pack,
-                   {.grid = dim3(whole_bands / kPanelRows, columns / kChunkColumns), .block = dim3(32)},
-                   arguments);
+    device_.launch(
+        device_.kernels().pack,
+        {.grid = dim3(whole_bands / kPanelRows, to.tiles_per_panel * to.tile_chunks), .block = dim3(32)},
+        arguments);
   }
-  return packed_[{weight, odd_rows}] = result;
 }
 
 const float* WeightStore::vector(WeightId weight) {

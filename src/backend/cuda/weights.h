@@ -24,6 +24,10 @@ class WeightStore {
   StoredMatrix stored(WeightId weight);
   // With `odd_rows`, the rows of the two alternate.
   PackedMatrix packed(WeightId weight, WeightId odd_rows = kNone);
+  // Matrices of one shape and type, one after another. Packed, each is filled up to whole bands, and its
+  // rows alternate with those of its match in `odd_rows`, unless that is empty.
+  StoredMatrix stored_stack(std::span<const WeightId> weights);
+  PackedMatrix packed_stack(std::span<const WeightId> weights, std::span<const WeightId> odd_rows = {});
   // Null for kNone.
   const float* vector(WeightId weight);
   const float* vector(std::span<const float> values);
@@ -38,6 +42,7 @@ class WeightStore {
     int turn = 0;
   };
 
+  void pack(std::span<const Matrix> sources, const PackedMatrix& to, int64_t first_row);
   uint8_t* take(int64_t bytes);
   void copy_rows(std::span<const Matrix> sources, int64_t first, int64_t count, void* to);
 

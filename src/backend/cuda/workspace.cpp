@@ -13,7 +13,7 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kPartialSumBytes = kFloat * Workspace::kPartialTiles * kBandRows * 32;
 constexpr int kLargestTile = 256;
 
-int stride_of(const Value& value) { return round_up(value.width, 8); }
+int stride_of(const Value& value) { return row_stride(value.width); }
 size_t kind_of(const Value& value) { return static_cast<size_t>(value.rows); }
 
 // Few sizes, so that memory seldom moves.
@@ -37,7 +37,8 @@ Workspace::Workspace(Device& device, const Program& program, const Plan& plan)
       arrivals_(device, kPurpose),
       surveys_(device, "sampling"),
       candidates_(device, "sampling"),
-      sampled_(device, "sampling") {
+      sampled_(device, "sampling"),
+      experts_(device, plan) {
   place_values(plan);
 }
 
@@ -87,6 +88,7 @@ void Workspace::prepare(const StepView& step, int steps) {
   partial_sums_.reserve(narrow_columns_ > 0 ? kPartialSumBytes : 0);
   attention_partials_.reserve(kFloat * round_capacity(std::max(step.partial_rows, 64)) * partial_floats_);
   arrivals_.reserve(kFloat * kPartialTiles * kBandPanels);
+  experts_.reserve(rows);
   if (step.shape.samples) {
     const int64_t draws = round_capacity(step.shape.outputs);
     surveys_.reserve(draws * int64_t{sizeof(Survey)});
@@ -101,7 +103,8 @@ int64_t Workspace::bytes_for(int rows, int outputs) const {
   const int64_t row_bytes = kFloat * (row_floats_[0] + 1 + partial_floats_) + int64_t{2} * narrow_columns_;
   const int64_t output_bytes =
       kFloat * (row_floats_[1] + int64_t{2} * program_.values[program_.result].width);
-  return round_up(rows, kLargestTile) * row_bytes + round_capacity(outputs) * output_bytes + kPartialSumBytes;
+  return round_up(rows, kLargestTile) * row_bytes + round_capacity(outputs) * output_bytes +
+         kPartialSumBytes + experts_.bytes_for(round_capacity(rows));
 }
 
 Activations Workspace::value(ValueId id) const {

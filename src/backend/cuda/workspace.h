@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "backend/cuda/plan.h"
+#include "backend/cuda/expert_scratch.h"
 
 namespace isotone::cuda {
 
@@ -27,6 +27,7 @@ class Workspace {
   float* attention_partials() const { return attention_partials_.data<float>(); }
   // Counters that are zero between kernels.
   uint32_t* arrivals() const { return arrivals_.data<uint32_t>(); }
+  const ExpertScratch& experts() const { return experts_; }
   // Without the step's own orders and status.
   SamplerArguments sampler() const;
 
@@ -47,6 +48,7 @@ class Workspace {
   bool selects_all_ = false;
   Buffer token_values_, output_values_, narrow_, partial_sums_, attention_partials_, arrivals_, surveys_,
       candidates_, sampled_;
+  ExpertScratch experts_;
 };
 
 }  // namespace isotone::cuda

@@ -73,12 +73,27 @@ struct RowPlace {
   int32_t first_partial = -1;  // the slot of its first segment's attention, if the segments are split up
 };
 
+// One sequence of a step.
+struct SequencePlace {
+  float* state = nullptr;  // its slot of recurrent state
+  int32_t first_row = 0;
+  int32_t rows = 0;
+  int32_t first_position = 0;
+};
+
+// More about a row, for the programs that need it.
+struct RowOrigin {
+  int32_t sequence = 0;
+  int32_t segment = 0;
+};
+
 struct EmbedArguments {
   StoredMatrix stored;  // read unless its data is null
   PackedMatrix packed;
   const RowPlace* places = nullptr;
   const int32_t* sampled = nullptr;
-  bool by_position = false;
+  const RowOrigin* origins = nullptr;
+  Embed::Index index = Embed::Index::token;
   Activations output;
 };
 
@@ -87,6 +102,18 @@ struct ElementwiseArguments {
   Activations left, right, output;
   bool adds = false;
   Activation activation = Activation::silu;
+  int run = 1;  // elements of the output for each of `left`
+};
+
+// Slices, scales, caps and rounds, as the operations of those names do. The defaults do nothing.
+struct MapArguments {
+  Activations input, output;
+  int first = 0;
+  int kept = 1;
+  int period = 1;
+  float factor = 1;
+  float soft_cap = 0;
+  DType type = DType::f32;
 };
 
 struct SelectArguments {
@@ -253,6 +280,39 @@ struct AttentionArguments {
   int window = 0;
   float scale = 1;
   int slots = 0;
+  // Only the varied and the plain kernels read these.
+  float soft_cap = 0;
+  const float* sinks = nullptr;
+  const RowOrigin* origins = nullptr;  // set if a row sees the later rows of its sequence
+  const SequencePlace* sequences = nullptr;
+};
+
+// The state is the last inputs, oldest first: [tap_count - 1, channels].
+struct ConvolveArguments {
+  Activations input, output;
+  const float* taps = nullptr;
+  const float* bias = nullptr;
+  int tap_count = 0;
+  Activation activation = Activation::identity;
+  const RowOrigin* origins = nullptr;
+  const SequencePlace* sequences = nullptr;
+  int64_t state_offset = 0;  // floats into a slot
+};
+
+constexpr int kDeltaThreads = 256;
+constexpr int kUsualKeyDim = 128;
+constexpr int kWidestKeyDim = 4096;
+// How many lanes share a column of a delta net's state.
+constexpr int delta_lanes(int key_dim) { return key_dim <= kUsualKeyDim ? 8 : 32; }
+
+// The state is [value_heads, value_dim, key_dim rounded up to a multiple of 4].
+struct DeltaNetArguments {
+  DeltaNet op;
+  Activations input, decay_input, write_input, output;
+  const float* decay_rates = nullptr;
+  const float* decay_bias = nullptr;
+  const SequencePlace* sequences = nullptr;
+  int64_t state_offset = 0;
 };
 
 // What the sampler writes to the host's memory for one row of logits.

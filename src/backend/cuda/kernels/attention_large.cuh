@@ -74,7 +74,7 @@ template <int kDim>
 __device__ inline void attend_large(const AttentionArguments& a, const Assignment& work,
                                     LargeRing<kDim>& ring, int warp) {
   const Queries<kDim> queries(a, work, 16 * warp, /*counts=*/true);
-  FoldedSegments<kDim> result;
+  FoldedSegments<kDim> result{.folds = {first_fold(a, queries.heads[0]), first_fold(a, queries.heads[1])}};
 #pragma unroll 1
   for (int begin = work.begin, end = 0; begin < work.end; begin = end) {
     end = min(work.end, (begin / kSegmentBlocks + 1) * kSegmentBlocks);

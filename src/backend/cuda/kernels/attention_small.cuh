@@ -46,7 +46,8 @@ __device__ inline void attend_small(const AttentionArguments& a, const Assignmen
   const bool has_second_rows = work.task.rows * a.group > 8;
   const Queries<kDim> queries(a, work, 0,
                               /*counts=*/warp == 0 && work.end * kBlockPositions > work.last_position);
-  FoldedSegments<kColumns> result;
+  FoldedSegments<kColumns> result{
+      .folds = {first_fold(a, queries.heads[0]), first_fold(a, queries.heads[1])}};
 #pragma unroll 1
   for (int block = work.begin; block < work.end;) {
     SegmentSoftmax<kColumns> softmax;
@@ -61,8 +62,12 @@ __device__ inline void attend_small(const AttentionArguments& a, const Assignmen
         queries.score(scores, r, a, work, block);
         softmax.advance(scores, weights, r);
       }
-      multiply_by_warp<kColumns, true>(softmax.sums, weights, ring.acquire() + column / 64 * kStripBytes,
-                                       column % 64 / 8);
+      const uint32_t values = ring.acquire() + column / 64 * kStripBytes;
+#pragma unroll
+      for (int strip = 0; 64 * strip < kColumns; ++strip) {
+        multiply_by_warp < kColumns<64 ? kColumns : 64, true>(softmax.sums + 32 * strip, weights,
+                                                              values + strip * kStripBytes, column % 64 / 8);
+      }
       ring.release();
     } while (++block < work.end && block % kSegmentBlocks != 0);
     if (work.task.segment < 0) {
@@ -103,7 +108,8 @@ __global__ __launch_bounds__(kSmallAttentionThreads, kDim <= 128 ? 3 : 1) void a
   for_each_assignment(a, [&](const Assignment& work) { attend_small(a, work, ring, warp, turn); });
 }
 
-// A block a row and head. Partial results come through shared memory, many segments at a time.
+// The grid is [rows, heads, head_dim / kFoldThreads]. Partial results come through shared memory, many
+// segments at a time.
 __global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_constant__ AttentionArguments a,
                                                               const int32_t* halted) {
   if (!begin_kernel(halted)) return;
@@ -114,7 +120,8 @@ __global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_const
   const int quads = (a.cache.padded_dim + kPartialExtra) / 4;
   const int at_once = kQuadsAtOnce * kFoldThreads / quads;
   const int end = place.position / kSegmentPositions + 1;
-  SegmentFold fold;
+  const unsigned column = (kVaried ? blockIdx.z * kFoldThreads : 0) + threadIdx.x;
+  SegmentFold fold = first_fold(a, blockIdx.y);
   float sum = 0;
   for (int first = first_seen(a, place.position) / kSegmentPositions; first < end; first += at_once) {
     const float4* from[kQuadsAtOnce];
@@ -134,16 +141,16 @@ __global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_const
 #pragma unroll
     for (int i = 0; i < kQuadsAtOnce; ++i) staged[i * kFoldThreads + threadIdx.x] = loaded[i];
     __syncthreads();
-    if (threadIdx.x >= a.head_dim) continue;
+    if (column >= a.head_dim) continue;
 #pragma unroll 4
     for (int i = 0; i < min(at_once, end - first); ++i) {
       const float4 weights = staged[(i + 1) * quads - 1];
       fold.add(weights.x, weights.y);
-      sum = fold.mix(sum, reinterpret_cast<const float*>(staged + i * quads)[threadIdx.x]);
+      sum = fold.mix(sum, reinterpret_cast<const float*>(staged + i * quads)[column]);
     }
   }
-  if (threadIdx.x < a.head_dim)
-    a.output.data[int64_t{blockIdx.x} * a.output.stride + blockIdx.y * a.head_dim + threadIdx.x] =
+  if (column < a.head_dim)
+    a.output.data[int64_t{blockIdx.x} * a.output.stride + blockIdx.y * a.head_dim + column] =
         sum * fold.normaliser();
 }
 

@@ -3,12 +3,16 @@
 // task's row and a query head is one row of a tensor-core operand.
 #pragma once
 
-#include "backend/cuda/kernels/heads.cuh"
+#include "backend/cuda/kernels/cached_keys.cuh"
 #include "backend/cuda/kernels/softmax.cuh"
 
 namespace isotone::cuda {
 namespace {
 
+// The kernels are compiled twice, so that the usual attention pays nothing for caps, sinks and looking ahead.
+constexpr bool kVaried = ISOTONE_VARIED_ATTENTION;
+
+constexpr float kLog2E = 1.44269504F;
 constexpr int kSegmentBlocks = kSegmentPositions / kBlockPositions;
 constexpr int kStripBytes = kBlockPositions * kChunkColumns * 2;
 
@@ -16,17 +20,39 @@ __device__ inline int first_seen(const AttentionArguments& a, int position) {
   return a.window > 0 ? max(0, position + 1 - a.window) : 0;
 }
 
+// How far ahead the rows of one sequence see.
+struct Horizon {
+  int reach = 0;
+  int limit = 0;
+
+  __device__ Horizon(const AttentionArguments& a, int row) {
+    if (!kVaried || a.origins == nullptr) return;
+    const SequencePlace& sequence = a.sequences[a.origins[row].sequence];
+    reach = a.window > 0 ? min(a.window - 1, sequence.rows) : sequence.rows;
+    limit = sequence.first_position + sequence.rows - 1;
+  }
+  __device__ int last_seen(int position) const { return reach > 0 ? min(position + reach, limit) : position; }
+};
+
+// A sink is a segment before the first, with one score and no value.
+__device__ inline SegmentFold first_fold(const AttentionArguments& a, int head) {
+  return kVaried && a.sinks != nullptr ? SegmentFold{a.sinks[head] * kLog2E, 1} : SegmentFold{};
+}
+
 struct Assignment {
   AttentionTask task;
   int kv_head;
+  Horizon horizon;
   int last_position;
   int begin, end;  // blocks of the sequence
 
   __device__ Assignment(const AttentionArguments& a, const TaskList& list, int index)
-      : task(list.tasks[index / a.cache.kv_heads]), kv_head(index % a.cache.kv_heads) {
+      : task(list.tasks[index / a.cache.kv_heads]),
+        kv_head(index % a.cache.kv_heads),
+        horizon(a, task.first_row) {
     last_position = task.first_position + task.rows - 1;
     begin = first_seen(a, task.first_position) / kBlockPositions;
-    end = last_position / kBlockPositions + 1;
+    end = horizon.last_seen(last_position) / kBlockPositions + 1;
     if (task.segment >= 0) {
       begin = max(begin, task.segment * kSegmentBlocks);
       end = min(end, (task.segment + 1) * kSegmentBlocks);
@@ -104,7 +130,7 @@ struct Queries {
       rows[r] = min(pair, pairs - 1) / a.group;
       heads[r] = work.kv_head * a.group + min(pair, pairs - 1) - rows[r] * a.group;
       from[r] = place(a, work, a.queries, r);
-      scales[r] = a.scale * 1.44269504F;
+      scales[r] = a.scale * kLog2E;
       // Keeps all of this ahead of the wait.
       asm volatile("" : "+l"(from[r]));
     }
@@ -139,11 +165,23 @@ struct Queries {
                         int block) const {
 #pragma unroll
     for (int j = 0; j < 16; ++j) scores[j / 2 * 4 + 2 * r + j % 2] *= scales[r];
+    if (kVaried && a.soft_cap != 0) {
+      // tanh(x) = 1 - 2 / (1 + exp(2x))
+      const float steepness = __fdividef(2, a.soft_cap);
+#pragma unroll
+      for (int j = 0; j < 16; ++j) {
+        float& score = scores[j / 2 * 4 + 2 * r + j % 2];
+        score = a.soft_cap * kLog2E * (1 - __fdividef(2, 1 + power_of_two(score * steepness)));
+      }
+    }
     const int key = block * kBlockPositions;
-    if (key + kBlockPositions - 1 <= work.task.first_position && key >= first_seen(a, work.last_position))
+    if (key + kBlockPositions - 1 <= work.horizon.last_seen(work.task.first_position) &&
+        key >= first_seen(a, work.last_position))
       return;
     int last = work.task.first_position + rows[r] - key - lane_index() % 4 * 2;
     int first = a.window > 0 ? last + 1 - a.window : 0;
+    if constexpr (kVaried)
+      last = work.horizon.last_seen(work.task.first_position + rows[r]) - key - lane_index() % 4 * 2;
     asm volatile("" : "+r"(first), "+r"(last));
 #pragma unroll
     for (int j = 0; j < 16; ++j) {

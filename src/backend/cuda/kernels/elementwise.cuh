@@ -1,17 +1,12 @@
-// Operations that treat each element by itself. Every grid is [rows, width / blockDim.x].
+// Operations that treat each element by itself.
 #pragma once
 
 #include "backend/cuda/kernels/outlet.cuh"
+#include "backend/cuda/kernels/own_element.cuh"
 #include "backend/cuda/kernels/unpack.cuh"
 
 namespace isotone::cuda {
 namespace {
-
-__device__ inline int own_column() { return blockIdx.y * blockDim.x + threadIdx.x; }
-
-__device__ inline float& own_element(const Activations& value, int row) {
-  return value.data[int64_t{row} * value.stride + own_column()];
-}
 
 // The whole warp calls this, for 32 columns of one chunk.
 __device__ inline float read_packed(const PackedMatrix& matrix, int row, int column) {
@@ -33,9 +28,10 @@ __global__ void embed(const __grid_constant__ EmbedArguments a, const int32_t* h
   if (!begin_kernel(halted)) return;
   await_inputs();
   const RowPlace place = a.places[blockIdx.x];
-  const int row = a.by_position      ? place.position
-                  : place.token >= 0 ? place.token
-                                     : a.sampled[-1 - place.token];
+  const int row = a.index == Embed::Index::position  ? place.position
+                  : a.index == Embed::Index::segment ? a.origins[blockIdx.x].segment
+                  : place.token >= 0                 ? place.token
+                                                     : a.sampled[-1 - place.token];
   const bool inside = own_column() < a.output.width;
   float value = 0;
   if (a.stored.data == nullptr) {
@@ -50,9 +46,26 @@ __global__ void elementwise(const __grid_constant__ ElementwiseArguments a, cons
   if (!begin_kernel(halted)) return;
   await_inputs();
   if (own_column() >= a.output.width) return;
-  const float left = own_element(a.left, blockIdx.x);
+  const float left = a.left.data[int64_t{blockIdx.x} * a.left.stride + own_column() / a.run];
   const float right = a.right.data ? own_element(a.right, blockIdx.x) : 1;
   own_element(a.output, blockIdx.x) = a.adds ? left + right : activate(a.activation, left) * right;
+}
+
+__device__ inline float round_to(DType type, float x) {
+  if (type == DType::f16) return __half2float(__float2half_rn(x));
+  if (type != DType::bf16 || isnan(x)) return x;
+  const uint32_t bits = __float_as_uint(x);
+  return __uint_as_float((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+}
+
+__global__ void map_elements(const __grid_constant__ MapArguments a, const int32_t* halted) {
+  if (!begin_kernel(halted)) return;
+  await_inputs();
+  if (own_column() >= a.output.width) return;
+  const int column = own_column() / a.kept * a.period + a.first + own_column() % a.kept;
+  float x = a.input.data[int64_t{blockIdx.x} * a.input.stride + column] * a.factor;
+  if (a.soft_cap != 0) x = a.soft_cap * tanhf(x / a.soft_cap);
+  own_element(a.output, blockIdx.x) = round_to(a.type, x);
 }
 
 __global__ void select_rows(const __grid_constant__ SelectArguments a, const int32_t* halted) {

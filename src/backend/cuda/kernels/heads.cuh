@@ -2,18 +2,11 @@
 // way into the cache.
 #pragma once
 
-#include "backend/cuda/kernels/arguments.h"
+#include "backend/cuda/kernels/cached_keys.cuh"
 #include "backend/cuda/kernels/primitives.cuh"
 
 namespace isotone::cuda {
 namespace {
-
-// One head's keys in block `block` of the step's list. Its values follow.
-template <class Element>
-__device__ inline Element* cached_keys(const CacheView& cache, int block, int kv_head) {
-  return reinterpret_cast<Element*>(cache.blocks[block] + cache.layer_offset) +
-         kv_head * 2 * kBlockPositions * cache.padded_dim;
-}
 
 // Elements `first` and `second` of a head, normalised. The whole warp calls this.
 __device__ inline float2 read_normalised(const float* head, int length, const Normaliser& norm, int first,

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "backend/cuda/kernels/arguments.h"
+#include "backend/cuda/kernels/expert_arguments.h"
 
 namespace isotone::cuda {
 
@@ -13,12 +13,46 @@ struct Kernel {
   void (*function)(Arguments, const int32_t* halted) = nullptr;
 };
 
+// For heads padded to 64, 128, 256 and 512. Only a small varied kernel takes the last.
+struct FlashKernels {
+  std::array<Kernel<AttentionArguments>, 4> small, large;
+  Kernel<AttentionArguments> fold_segments;
+};
+
+// For attention with a soft cap, sinks, a view ahead or the widest heads, and for the other ways to mix
+// tokens.
+struct MixerKernels {
+  FlashKernels varied_attention;
+  Kernel<AttentionArguments> plain_attention_f16, plain_attention_f32;
+  Kernel<ConvolveArguments> convolve;
+  Kernel<DeltaNetArguments> delta_net, wide_delta_net;
+};
+
+struct ExpertKernels {
+  Kernel<RouterArguments> router_by_element, router_by_tile;
+  Kernel<RouteArguments> route;
+  Kernel<ExpertMatvecArguments> matvec;
+  Kernel<GroupArguments> group_pairs;
+  Kernel<PairNarrowArguments> narrow_inputs, narrow_hidden;
+  Kernel<ExpertMatmulArguments> small_matmul, large_matmul;
+  Kernel<PlainExpertArguments> plain_matmul;
+  Kernel<GateArguments> gate;
+  Kernel<CombineArguments> combine;
+};
+
+// Each of these is compiled by itself, for one set.
+template <bool kForHopper>
+MixerKernels mixer_kernels();
+template <bool kForHopper>
+ExpertKernels expert_kernels();
+
 struct KernelSet {
   const char* name = nullptr;
   bool overlaps_launches = false;
   Kernel<PackArguments> scale_rows, pack;
   Kernel<EmbedArguments> embed;
   Kernel<ElementwiseArguments> elementwise;
+  Kernel<MapArguments> map_elements;
   Kernel<SelectArguments> select_rows;
   Kernel<NormArguments> norm;
   Kernel<NarrowArguments> narrow;
@@ -27,11 +61,10 @@ struct KernelSet {
       matmul;  // for tiles of 32, 64, 128 and 256 rows; the last may be null
   Kernel<PlainMatmulArguments> plain_matmul;
   Kernel<HeadsArguments> heads;
-  std::array<Kernel<AttentionArguments>, 3> attention_small,
-      attention_large;  // for heads padded to 64, 128 and 256
-  Kernel<AttentionArguments> fold_segments;
-  Kernel<AttentionArguments> plain_attention_f16, plain_attention_f32;
+  FlashKernels attention;
   Kernel<SamplerArguments> survey_logits, gather_candidates, pick_token;
+  MixerKernels mixers;
+  ExpertKernels experts;
 };
 
 KernelSet ampere_kernels();  // runs on compute capability 8.0 and later

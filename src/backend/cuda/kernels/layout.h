@@ -31,6 +31,7 @@ struct Layout {
   bool two_level = false;    // scales are bytes, times an f16 at the end of the tile
   bool has_levels = false;   // a code is an index into kIq4Levels
   int chunks = 1;            // in a tile
+  bool is_mxfp4 = false;     // the levels are kMxfp4Levels instead
 
   constexpr int terms() const { return has_minimum ? 2 : 1; }
   constexpr int code_bytes() const { return (low_bits + high_bits) * kPanelRows * kChunkColumns / 8; }
@@ -77,6 +78,9 @@ constexpr Layout layout_of(DType type) {
     case DType::iq4_xs:
       return {
           .low_bits = 4, .group = 32, .zero_code = 128, .two_level = true, .has_levels = true, .chunks = 4};
+    case DType::mxfp4:
+      return {
+          .low_bits = 4, .group = 32, .zero_code = 128, .has_levels = true, .chunks = 4, .is_mxfp4 = true};
     default:
       return {};
   }

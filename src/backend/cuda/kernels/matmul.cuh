@@ -39,14 +39,8 @@ template <int kRows>
 __device__ inline void feed_weights(const MatmulArguments& a, MatmulRings<kRows>& rings) {
   for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
     const MatmulTask<kRows> task(a, index);
-    const PackedMatrix& weights = task.part->weights;
-    const int bytes = kBandPanels * weights.tile_bytes;
-    const uint8_t* next =
-        tile_address(weights, task.band * kBandPanels, task.first_chunk / weights.tile_chunks);
-    for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += weights.tile_chunks, next += bytes) {
-      rings.weights.fill(shared_address(rings.weight_slots), a.weight_slot_bytes, next, bytes,
-                         a.product.rows <= kRows);
-    }
+    rings.feed_band(a, task.part->weights, task.band, task.first_chunk, task.end_chunk,
+                    a.product.rows <= kRows);
   }
 }
 
@@ -55,18 +49,7 @@ __device__ inline void feed_inputs(const MatmulArguments& a, MatmulRings<kRows>&
   await_inputs();
   for (int index = blockIdx.x; index < MatmulTask<kRows>::count(a); index += gridDim.x) {
     const MatmulTask<kRows> task(a, index);
-    for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += rings.kStrips) {
-      rings.inputs.await_empty();
-#pragma unroll
-      for (int strip = 0; strip < rings.kStrips; ++strip) {
-        start_copy(
-            rings.input_slots + rings.inputs.slot * rings.kInputBytes + strip * rings.kStripBytes,
-            a.input.data + (int64_t{chunk + strip} * a.input.capacity + task.first_row) * kChunkColumns,
-            rings.kStripBytes, rings.inputs.full(), false);
-      }
-      __syncwarp();
-      rings.inputs.advance();
-    }
+    rings.feed_rows(a, task.first_row, task.first_chunk, task.end_chunk);
   }
 }
 
@@ -169,14 +152,7 @@ __device__ inline void multiply_tasks(const MatmulArguments& a, MatmulRings<kRow
       // No registers are left for a second sum, so this size takes only products of one segment.
       multiply_segment(total, a, rings, task.part->weights, warp, task.end_chunk);
     } else {
-#pragma unroll 1
-      for (int chunk = task.first_chunk; chunk < task.end_chunk; chunk += segment_chunks) {
-        float sums[kRows / 2];
-        multiply_segment(sums, a, rings, task.part->weights, warp,
-                         min(segment_chunks, task.end_chunk - chunk));
-#pragma unroll
-        for (int i = 0; i < kRows / 2; ++i) total[i] += sums[i];
-      }
+      add_segments(total, a, rings, task.part->weights, warp, task.first_chunk, task.end_chunk);
     }
     if constexpr (kRows == 32) {
       if (a.partial_sums &&
@@ -195,15 +171,7 @@ __global__ __launch_bounds__(matmul_threads(kRows),
                              kRows == 32 ? 2 : 1) void matmul(const __grid_constant__ MatmulArguments a,
                                                               const int32_t* halted) {
   if (!begin_kernel(halted)) return;
-  __shared__ uint64_t barriers[2][2 * kMaxSlots];
-  uint8_t* memory = aligned_shared_memory();
-  MatmulRings<kRows> rings{{shared_address(barriers[0]), a.input_slots},
-                           {shared_address(barriers[1]), a.weight_slots},
-                           shared_address(memory),
-                           memory + a.input_slots * MatmulRings<kRows>::kInputBytes};
-  rings.inputs.init(kBandPanels, rings.kStrips);
-  rings.weights.init(kBandPanels);
-  __syncthreads();
+  MatmulRings<kRows> rings = MatmulRings<kRows>::make(a);
   const int warp = warp_index();
   if (warp >= kBandPanels) {
     if constexpr (kRows >= 128) give_up_registers();

@@ -15,6 +15,42 @@ struct MatmulRings {
   Ring<true> weights;
   uint32_t input_slots;
   uint8_t* weight_slots;
+
+  // The whole block calls this.
+  __device__ static MatmulRings make(const MatmulArguments& a) {
+    __shared__ uint64_t barriers[2][2 * kMaxSlots];
+    uint8_t* memory = aligned_shared_memory();
+    const MatmulRings rings{{shared_address(barriers[0]), a.input_slots},
+                            {shared_address(barriers[1]), a.weight_slots},
+                            shared_address(memory),
+                            memory + a.input_slots * kInputBytes};
+    rings.inputs.init(kBandPanels, kStrips);
+    rings.weights.init(kBandPanels);
+    __syncthreads();
+    return rings;
+  }
+
+  __device__ void feed_band(const MatmulArguments& a, const PackedMatrix& matrix, int band, int first_chunk,
+                            int end_chunk, bool read_once) {
+    const int bytes = kBandPanels * matrix.tile_bytes;
+    const uint8_t* next = tile_address(matrix, band * kBandPanels, first_chunk / matrix.tile_chunks);
+    for (int chunk = first_chunk; chunk < end_chunk; chunk += matrix.tile_chunks, next += bytes)
+      weights.fill(shared_address(weight_slots), a.weight_slot_bytes, next, bytes, read_once);
+  }
+
+  __device__ void feed_rows(const MatmulArguments& a, int first_row, int first_chunk, int end_chunk) {
+    for (int chunk = first_chunk; chunk < end_chunk; chunk += kStrips) {
+      inputs.await_empty();
+#pragma unroll
+      for (int strip = 0; strip < kStrips; ++strip) {
+        start_copy(input_slots + inputs.slot * kInputBytes + strip * kStripBytes,
+                   a.input.data + (int64_t{chunk + strip} * a.input.capacity + first_row) * kChunkColumns,
+                   kStripBytes, inputs.full(), false);
+      }
+      __syncwarp();
+      inputs.advance();
+    }
+  }
 };
 
 // A large tile is bound by the tensor cores, so each chunk is unpacked while the one before it is being
@@ -95,6 +131,20 @@ __device__ inline void multiply_segment(float (&sums)[kRows / 2], const MatmulAr
     });
   } else {
     multiply_overlapped(sums, a, rings, weights, warp, chunks);
+  }
+}
+
+template <int kRows>
+__device__ inline void add_segments(float (&total)[kRows / 2], const MatmulArguments& a,
+                                    MatmulRings<kRows>& rings, const PackedMatrix& weights, int warp,
+                                    int first_chunk, int end_chunk) {
+  const int segment_chunks = a.product.segment_columns / kChunkColumns;
+#pragma unroll 1
+  for (int chunk = first_chunk; chunk < end_chunk; chunk += segment_chunks) {
+    float sums[kRows / 2];
+    multiply_segment(sums, a, rings, weights, warp, min(segment_chunks, end_chunk - chunk));
+#pragma unroll
+    for (int i = 0; i < kRows / 2; ++i) total[i] += sums[i];
   }
 }
 

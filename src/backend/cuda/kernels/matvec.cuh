@@ -5,65 +5,10 @@
 
 #include "backend/cuda/kernels/outlet.cuh"
 #include "backend/cuda/kernels/rows.cuh"
-#include "backend/cuda/kernels/unpack.cuh"
+#include "backend/cuda/kernels/tile_stream.cuh"
 
 namespace isotone::cuda {
 namespace {
-
-// One warp's tiles, on their way through its own ring in shared memory.
-class TileStream {
- public:
-  __device__ TileStream(uint8_t* ring, uint32_t barriers) : ring_(ring), barriers_(barriers) {
-    if (lane_index() < kMatvecSlots) init_barrier(barriers + lane_index() * 8, kCopyArrivals);
-    __syncwarp();
-  }
-
-  __device__ void open(const MatvecArguments& a, int panel, int segment) {
-    const PackedMatrix& weights = find_part<1>(a.product, panel).weights;
-    const int segment_tiles = a.product.segment_columns / kChunkColumns / weights.tile_chunks;
-    next_ = tile_address(weights, panel, segment * segment_tiles);
-    unread_ = min(segment_tiles, weights.tiles_per_panel - segment * segment_tiles);
-    for (int slot = 0; slot < min(kMatvecSlots, unread_); ++slot) request(slot, weights.tile_bytes);
-  }
-
-  // Adds the open segment times the f16 rows at `input`, the lane's address for its first columns.
-  template <DType kType>
-  __device__ void multiply(float (&sums)[4], uint32_t input) {
-    constexpr Layout kLayout = layout_of(kType);
-#pragma unroll 1
-    for (int slot = 0; unread_ > 0; --unread_, input += kLayout.tile_columns() * 2) {
-      await_barrier(barriers_ + slot * 8, parities_ >> slot & 1);
-      parities_ ^= 1 << slot;
-#pragma unroll
-      for (int chunk = 0; chunk < kLayout.chunks; ++chunk) {
-        Fragment weights;
-        unpack<kType>(weights, ring_ + slot * kLayout.tile_bytes(), chunk);
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          uint32_t right[4];
-          load_operands<false>(right, input + (2 * chunk + half) * kChunkColumns);
-          multiply_16x8(sums, weights + 8 * half, right);
-          multiply_16x8(sums, weights + 8 * half + 4, right + 2);
-        }
-      }
-      __syncwarp();
-      if (unread_ > kMatvecSlots) request(slot, kLayout.tile_bytes());
-      slot = (slot + 1) % kMatvecSlots;
-    }
-  }
-
- private:
-  __device__ void request(int slot, int tile_bytes) {
-    start_copy(shared_address(ring_) + slot * tile_bytes, next_, tile_bytes, barriers_ + slot * 8, true);
-    next_ += kBandPanels * tile_bytes;
-  }
-
-  uint8_t* ring_;
-  uint32_t barriers_;
-  const uint8_t* next_ = nullptr;
-  int unread_ = 0;
-  uint32_t parities_ = 0;
-};
 
 __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__ MatvecArguments a,
                                                          const int32_t* halted) {
@@ -85,8 +30,12 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
   const auto works = [&](int first) { return own < round_panels && first + own < end; };
 
   TileStream stream(rings + warp * a.ring_bytes, shared_address(barriers[warp]));
+  const auto open = [&](int panel) {
+    const PackedMatrix& weights = find_part<1>(product, panel).weights;
+    stream.open(product, weights, panel, segment);
+  };
   if (works(begin)) {
-    stream.open(a, begin + own, segment);
+    open(begin + own);
     int panel = begin + own;
     const ProductPart& part = find_part<1>(product, panel);
     prefetch_line(part.weights.row_scales + panel * kPanelRows);
@@ -119,7 +68,7 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
     if (works(first))
       with_packed_type(part.weights.type,
                        [&](auto tag) { stream.multiply<decltype(tag)::value>(sums, input); });
-    if (works(first + round_panels)) stream.open(a, first + round_panels + own, segment);
+    if (works(first + round_panels)) open(first + round_panels + own);
     if (product.segments > 1) {
       if (first != begin) __syncthreads();
       if (row < kMatvecRows) segment_sums[warp][lane / 4][row / 2] = {sums[0], sums[1], sums[2], sums[3]};

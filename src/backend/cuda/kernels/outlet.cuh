@@ -9,11 +9,13 @@
 namespace isotone::cuda {
 namespace {
 
-__device__ inline float silu(float x) {
+__device__ inline float sigmoid(float x) {
   float logistic = 1 + power_of_two(x * -1.44269504F);
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(logistic));
-  return x * logistic;
+  return logistic;
 }
+
+__device__ inline float silu(float x) { return x * sigmoid(x); }
 
 __device__ __noinline__ float activate(Activation activation, float x) {
   switch (activation) {
@@ -24,6 +26,12 @@ __device__ __noinline__ float activate(Activation activation, float x) {
       return __fdividef(x, 1 + power_of_two(x * fmaf(x * x, -0.10294324F, -2.30220819F)));
     case Activation::gelu_erf:
       return 0.5F * x * (1 + erff(x * 0.70710678F));
+    case Activation::sigmoid:
+      return sigmoid(x);
+    case Activation::tanh:
+      return tanhf(x);
+    case Activation::identity:
+      return x;
     case Activation::relu:
       break;
   }
@@ -75,6 +83,11 @@ __device__ inline void with_ending(const Product& product, Body body) {
   if (!product.gated) return body(EndingTag<Ending::sum>());
   if (product.activation == Activation::silu) return body(EndingTag<Ending::silu_gate>());
   body(EndingTag<Ending::any_gate>());
+}
+
+// Zero if it is not wanted.
+__device__ inline float4 load_quad(const float* from, bool wanted) {
+  return wanted ? __ldcg(reinterpret_cast<const float4*>(from)) : float4{};
 }
 
 __device__ inline float2 load_pair(const float* from, bool wanted) {

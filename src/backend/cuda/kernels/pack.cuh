@@ -1,16 +1,10 @@
 // Rearranges stored rows into the layout that tensor cores read. Runs once, at load.
 #pragma once
 
-#include "backend/cuda/kernels/stored.cuh"
+#include "backend/cuda/kernels/unpack.cuh"
 
 namespace isotone::cuda {
 namespace {
-
-__device__ inline uint8_t* tile_address(const PackedMatrix& matrix, int panel, int tile) {
-  const int64_t index =
-      (int64_t{panel / kBandPanels} * matrix.tiles_per_panel + tile) * kBandPanels + panel % kBandPanels;
-  return matrix.tiles + index * matrix.tile_bytes;
-}
 
 // A group's scale (term 0) or minimum (term 1) as the layout stores it, before the row's power of two.
 struct Term {

@@ -16,19 +16,22 @@ struct Fields {
   int minimum = 1;
 };
 
-// kIq4Levels plus 128, four to a word.
-constexpr uint32_t level_word(int word) {
+// Sixteen levels plus 128, four to a word.
+constexpr uint32_t level_word(const int8_t* levels, int word) {
   uint32_t bytes = 0;
-  for (int i = 0; i < 4; ++i) bytes |= static_cast<uint32_t>(kIq4Levels[4 * word + i] + 128) << 8 * i;
+  for (int i = 0; i < 4; ++i) bytes |= static_cast<uint32_t>(levels[4 * word + i] + 128) << 8 * i;
   return bytes;
 }
-constexpr uint32_t kLevels0 = level_word(0), kLevels1 = level_word(1), kLevels2 = level_word(2),
-                   kLevels3 = level_word(3);
+
+template <bool kMxfp4, int kWord>
+constexpr uint32_t kLevelWord = level_word(kMxfp4 ? kMxfp4Levels : kIq4Levels, kWord);
 
 // Turns the four codes in the low half of `codes` into four bytes of level plus 128.
+template <bool kMxfp4>
 __device__ inline uint32_t look_up_levels(uint32_t codes) {
   const uint32_t within = codes & 0x7777;
-  return __byte_perm(__byte_perm(kLevels0, kLevels1, within), __byte_perm(kLevels2, kLevels3, within),
+  return __byte_perm(__byte_perm(kLevelWord<kMxfp4, 0>, kLevelWord<kMxfp4, 1>, within),
+                     __byte_perm(kLevelWord<kMxfp4, 2>, kLevelWord<kMxfp4, 3>, within),
                      0x3210 | (codes & 0x8888) >> 1);
 }
 
@@ -88,6 +91,9 @@ __device__ __noinline__ Fields read_block(DType type, const uint8_t* block, int 
     case DType::iq4_xs:
       return {half_at(block), field(block + 8, i, 4, 16),
               (field(block + 4, i / 32, 4, 1) | field(block + 2, i / 32, 2, 1) << 4) - 32};
+    case DType::mxfp4:
+      return {__uint_as_float(block[0] < 2 ? 0x200000U << block[0] : (block[0] - 1U) << 23),
+              field(block + 1, i, 4, 16)};
   }
   return {};
 }
@@ -106,7 +112,9 @@ __device__ inline float read_weight(const StoredMatrix& matrix, const Layout& la
   if (matrix.type == DType::f32)
     return reinterpret_cast<const float*>(matrix.data)[int64_t{row} * matrix.columns + column];
   const Fields fields = read_fields(matrix, row, column);
-  const int code = layout.has_levels ? look_up_levels(fields.code) & 255 : fields.code;
+  int code = fields.code;
+  if (layout.has_levels)
+    code = (layout.is_mxfp4 ? look_up_levels<true>(code) : look_up_levels<false>(code)) & 255;
   const float weight = fields.block_scale * fields.scale * (code - layout.zero_code);
   return layout.has_minimum ? weight + fields.block_minimum * fields.minimum : weight;
 }

@@ -3,11 +3,17 @@
 
 #include <type_traits>
 
-#include "backend/cuda/kernels/pack.cuh"
+#include "backend/cuda/kernels/stored.cuh"
 #include "backend/cuda/kernels/tensor_cores.cuh"
 
 namespace isotone::cuda {
 namespace {
+
+__device__ inline uint8_t* tile_address(const PackedMatrix& matrix, int panel, int tile) {
+  const int64_t index =
+      (int64_t{panel / kBandPanels} * matrix.tiles_per_panel + tile) * kBandPanels + panel % kBandPanels;
+  return matrix.tiles + index * matrix.tile_bytes;
+}
 
 // Loads entry `index` of an array whose entries are kCount words, in pieces of at most 16 bytes.
 template <int kCount>
@@ -40,7 +46,8 @@ __device__ inline __half2 code_pair(const uint32_t* low, const uint32_t* high, i
   constexpr Layout kLayout = layout_of(kType);
   uint32_t codes = 0;
   if constexpr (kLayout.low_bits == 8 || kLayout.has_levels) {
-    const uint32_t bytes = kLayout.has_levels ? look_up_levels(low[u / 2] >> u % 2 * 16) : low[u];
+    const uint32_t bytes =
+        kLayout.has_levels ? look_up_levels<kLayout.is_mxfp4>(low[u / 2] >> u % 2 * 16) : low[u];
     codes = odd_row ? __byte_perm(bytes, 0, 0x4341) : bytes & 0x00ff00ff;
   } else {
     codes = plane_field<kLayout.low_bits>(low, u, odd_row, 0);
@@ -117,6 +124,7 @@ __device__ inline void with_packed_type(DType type, Body body) {
     case DType::q5_k: return body(TypeTag<DType::q5_k>());
     case DType::iq4_nl: return body(TypeTag<DType::iq4_nl>());
     case DType::iq4_xs: return body(TypeTag<DType::iq4_xs>());
+    case DType::mxfp4: return body(TypeTag<DType::mxfp4>());
     default: return body(TypeTag<DType::q8_0>());
   }
   // clang-format on
