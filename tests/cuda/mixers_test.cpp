@@ -1,5 +1,6 @@
 // The variants of flash attention, and recurrences at their real sizes. tests/backend checks them in f32.
 #include "backend/programs.h"
+#include "backend/reference/reference.h"
 #include "cuda/gpu_test.h"
 
 namespace isotone::testing {
@@ -32,7 +33,6 @@ Program attention_with(const Variant& variant) {
 }
 
 const ExecutorOptions kPooled{.max_rows = 1024, .window_blocks = 64, .state_slots = 2};
-const ExecutorOptions kPlain{.max_rows = 1024, .f32_activations = true};
 
 TEST_P(GpuTest, VariedAttentionGivesTheSameBitsInBothKernels) {
   const Tokens tokens = random_tokens(560, 1);
@@ -46,8 +46,7 @@ TEST_P(GpuTest, VariedAttentionGivesTheSameBitsInBothKernels) {
     const auto executor = compile(program, {}, kPooled);
     EXPECT_TRUE(executor->kernels()[4].name.ends_with("flash"));
     const Logits whole = run_alone(*executor, program, tokens, 560);
-    EXPECT_LT(relative_error(whole, run_alone(*compile(program, {}, kPlain), program, tokens), tokens.size()),
-              5e-3);
+    EXPECT_LT(relative_error(whole, run_reference(program, tokens), tokens.size()), 5e-3);
     for (const int chunk : {13, 177}) {
       EXPECT_TRUE(same_bits(run_batch(*executor, program, {random_tokens(70, 2), tokens}, chunk)[1], whole))
           << "chunks of " << chunk;
@@ -64,7 +63,7 @@ TEST_P(GpuTest, VariedAttentionLooksBothWaysWithinItsOwnSequence) {
                                     random_tokens(70, 4)};
     const std::vector<Logits> together = run_batch(*executor, program, texts, 1024);
     for (size_t i = 0; i < texts.size(); ++i) {
-      const Logits expected = run_alone(*compile(program, {}, kPlain), program, texts[i], 1024);
+      const Logits expected = run_alone(*make_reference_executor(program, {}), program, texts[i], 1024);
       EXPECT_LT(relative_error(together[i], expected, texts[i].size()), 5e-3) << i;
       EXPECT_TRUE(same_bits(run_alone(*executor, program, texts[i], 1024), together[i])) << i;
     }
