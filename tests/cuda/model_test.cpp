@@ -26,44 +26,52 @@ GenerateOptions seeded(uint32_t seed) {
 
 const std::vector<int32_t> kPrompt{5, 9, 14, 3};
 
-// Checks the logits in f32. Returns the error of each position with the default precision, as a share of the
-// largest logit, in ascending order.
-std::vector<float> check_family(const std::string& fixture, const std::string& kernel_set) {
-  const std::vector<float> expected = expected_logits(fixture);
+// As a share of the largest logit.
+float error_of(const std::vector<float>& found, const std::vector<float>& expected) {
+  return largest_difference(found, expected) /
+         largest_difference(expected, std::vector<float>(expected.size()));
+}
+
+void check_in_f32(const std::string& fixture, const std::string& kernel_set) {
   const Model exact = load(fixture, kernel_set, {{"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
   EXPECT_EQ(exact.info().device, "cuda");
-  EXPECT_LT(largest_difference(exact.logits(fixture_prompt()), expected), 1e-3) << fixture;
-  const float largest = largest_difference(expected, std::vector<float>(expected.size()));
-  const std::vector<float> found = load(fixture, kernel_set).logits(fixture_prompt());
-  const int width = exact.info().vocabulary;
-  std::vector<float> errors;
-  for (int first = 0; first < std::ssize(found); first += width) {
-    errors.push_back(largest_difference({&found[first], &found[first] + width},
-                                        {&expected[first], &expected[first] + width}) /
-                     largest);
-  }
-  std::sort(errors.begin(), errors.end());
-  return errors;
+  EXPECT_LT(largest_difference(exact.logits(fixture_prompt()), expected_logits(fixture)), 1e-3) << fixture;
 }
 
 TEST_P(GpuTest, IsChosenAndMatchesTransformersForEveryFamily) {
-  for (const char* fixture : kFixtures) EXPECT_LT(check_family(fixture, GetParam()).back(), 0.01) << fixture;
+  std::vector<std::string> fixtures = mixer_fixtures();
+  fixtures.insert(fixtures.end(), kDenseFixtures.begin(), kDenseFixtures.end());
+  for (const std::string& fixture : fixtures) check_in_f32(fixture, GetParam());
+  for (const char* fixture : kFixtures) {
+    check_in_f32(fixture, GetParam());
+    EXPECT_LT(error_of(load(fixture, GetParam()).logits(fixture_prompt()), expected_logits(fixture)), 0.01)
+        << fixture;
+  }
 }
 
-// Rounding to f16 can tip a router's near tie, and Gemma 4's unscaled scores magnify it, so a few positions
-// stand out.
-void check_most_positions(const std::string& fixture, const std::string& kernel_set) {
-  const std::vector<float> errors = check_family(fixture, kernel_set);
-  EXPECT_LT(errors[errors.size() * 3 / 4], 0.01) << fixture;
-  EXPECT_TRUE(std::isfinite(errors.back())) << fixture;
+// Rounding to f16 can tip a router's near tie, which changes all that follows, so every expert is made
+// active.
+float error_in_f16(const std::string& fixture, const std::string& kernel_set) {
+  LoadedModel model = load_fixture(fixture, "");
+  for (Operation& operation : model.program.operations) {
+    if (auto* op = std::get_if<Experts>(&operation.action))
+      op->routing.active = static_cast<int>(op->experts.size());
+  }
+  const auto executor = make_cuda_executor(model.program, {.kernel_set = kernel_set});
+  return error_of(run_fixture_prompt(*executor, model.vocabulary), reference_logits(model));
 }
 
-TEST_P(GpuTest, MatchesTransformersForTheOtherDenseFamilies) {
-  for (const char* fixture : kDenseFixtures) check_most_positions(fixture, GetParam());
+TEST_P(GpuTest, MixedFamiliesAreCloseToTheReferenceInF16) {
+  for (const std::string& fixture : mixer_fixtures())
+    EXPECT_LT(error_in_f16(fixture, GetParam()), 0.01) << fixture;
 }
 
-TEST_P(GpuTest, MatchesTransformersWithExpertsAndRecurrentLayers) {
-  for (const std::string& fixture : mixer_fixtures()) check_most_positions(fixture, GetParam());
+TEST_P(GpuTest, DenseFamiliesAreCloseToTheReferenceInF16) {
+  for (const std::string fixture : kDenseFixtures) {
+    // This one magnifies rounding: an f16 cache alone moves the reference's logits by 0.008.
+    const bool sensitive = fixture == "gemma4" || fixture == "gemma4-gguf";
+    EXPECT_LT(error_in_f16(fixture, GetParam()), sensitive ? 0.04 : 0.01) << fixture;
+  }
 }
 
 TEST_P(GpuTest, SeededTextIsTheSameWithAndWithoutGraphsAndRunAhead) {
