@@ -10,8 +10,9 @@ namespace isotone {
 class Error : public std::runtime_error {
  public:
   enum class Kind {
-    failure,  // the job could not be done: a damaged file, a failed download, an overlong prompt
-    usage,    // the caller asked for something invalid: an unknown setting, a value out of range
+    failure,   // the job could not be done: a damaged file, a failed download
+    too_long,  // the input does not fit the context
+    usage,     // the caller asked for something invalid: an unknown setting, a value out of range
   };
 
   explicit Error(const std::string& message, Kind kind = Kind::failure)

@@ -6,37 +6,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "isotone/chat.h"
+
 namespace isotone {
-
-struct Message {
-  std::string role;  // "system", "user" or "assistant"
-  std::string content;
-};
-
-// An unset field takes the model's setting. The callbacks run on the calling thread, and an
-// exception from one ends the request and reaches the caller.
-struct GenerateOptions {
-  std::optional<int> max_tokens;
-  std::optional<double> temperature;
-  std::optional<int> top_k;
-  std::optional<double> top_p;
-  std::optional<double> min_p;
-  std::optional<double> repetition_penalty;
-  std::optional<uint32_t> seed;
-  std::optional<std::vector<std::string>> stop;
-  std::optional<std::vector<int32_t>> stop_ids;
-  std::optional<bool> ignore_eos;
-
-  bool logprobs = false;  // fills Reply::logprobs
-  int top = 0;            // fills Reply::diagnostics, with this many candidates each
-
-  // Gets the reply piece by piece, each valid UTF-8.
-  std::function<void(std::string_view text)> on_text;
-  // Asked after every step, prefill included; true ends the reply.
-  std::function<bool()> cancelled;
-};
 
 // The logits behind one new token, before any sampling setting touched them.
 struct Diagnostics {
@@ -51,6 +26,65 @@ struct Diagnostics {
   float max_logit = 0;
   int nans = 0;
   int infinities = 0;
+};
+
+// A token of the reply, or of the prompt, with what the model thought of it.
+struct ScoredToken {
+  int32_t id = 0;
+  float logprob = 0;        // if asked for
+  Diagnostics diagnostics;  // if asked for
+};
+
+// A piece of a reply. The pieces of each kind, joined, are the Reply's field of that kind.
+struct Delta {
+  enum class Kind { text, reasoning, tool_call };
+  Kind kind = Kind::text;
+  std::string_view text;  // valid UTF-8; of a call, the next part of its arguments
+  int call = 0;           // index into Reply::tool_calls
+  std::string_view id;    // in the first piece of a call alone
+  std::string_view name;  // likewise
+};
+
+// An unset field takes the model's setting. The callbacks run on the calling thread, and an
+// exception from one ends the request and reaches the caller.
+struct GenerateOptions {
+  std::optional<int> max_tokens;
+  std::optional<double> temperature;
+  std::optional<int> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  std::optional<double> presence_penalty;   // taken from the logit of each token already in the reply
+  std::optional<double> frequency_penalty;  // likewise, for each time it is there
+  std::vector<std::pair<int32_t, float>> logit_bias;
+  std::optional<uint32_t> seed;
+  std::optional<std::vector<std::string>> stop;
+  std::optional<std::vector<int32_t>> stop_ids;
+  std::optional<bool> ignore_eos;
+
+  std::string schema;  // a JSON Schema that Reply::text must satisfy; empty for free text
+
+  // These are for chat alone.
+  std::vector<Tool> tools;
+  ToolChoice tool_choice;
+  std::optional<bool> reasoning;   // whether a model that can reason first does
+  std::string template_variables;  // a JSON object, such as {"reasoning_effort": "low"}
+  bool continue_last = false;      // the reply goes on from the last message, an assistant's
+
+  bool logprobs = false;      // fills Reply::logprobs
+  int top = 0;                // fills Reply::diagnostics, with this many candidates each
+  bool score_prompt = false;  // fills Reply::prompt, even when max_tokens is 0
+
+  // Called once the request is known to be valid, before it waits or runs.
+  std::function<void(int prompt_tokens)> on_start;
+  // Gets Reply::text piece by piece, each valid UTF-8.
+  std::function<void(std::string_view text)> on_text;
+  // Gets the text, the reasoning and the tool calls, in order.
+  std::function<void(const Delta& delta)> on_delta;
+  // Gets each new token, before any piece that it completes.
+  std::function<void(const ScoredToken& token)> on_token;
+  // Asked after every step, also in prefill and while the request waits; true ends the reply.
+  std::function<bool()> cancelled;
 };
 
 // What a GPU did in the steps of one request, which other requests may have shared.
@@ -109,13 +143,17 @@ struct Profile {
   std::vector<ExpertLoad> experts;  // as in Stats; for a benchmark, over all its runs
 };
 
-enum class FinishReason { stop, length, cancelled };
+enum class FinishReason { stop, length, cancelled, tool_calls };
 
 struct Reply {
   std::string text;             // without the stop token or stop text
   std::vector<int32_t> ids;     // the new tokens, a final stop token included
   std::vector<float> logprobs;  // of each, under the model's own distribution
   std::vector<Diagnostics> diagnostics;
+  std::vector<ScoredToken> prompt;  // nothing predicts the first, which has only its id
+  std::string reasoning;
+  std::vector<ToolCall> tool_calls;
+  std::string stop_text;  // the one that ended the reply, if any did
   FinishReason finish_reason = FinishReason::length;
   uint32_t seed = 0;
   Stats stats;

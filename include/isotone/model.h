@@ -40,6 +40,18 @@ struct ModelInfo {
   bool chat = false;  // whether a plain prompt is best sent as a user's message
 };
 
+// What the engine holds now, and has done since it was loaded.
+struct ModelStatus {
+  int running = 0;              // requests
+  int waiting = 0;              // for room in the cache or in a step
+  int64_t cache_positions = 0;  // that the cache has room for
+  int64_t used_positions = 0;   // by requests
+  int64_t kept_positions = 0;   // for later prompts
+  int64_t disk_bytes = 0;       // of prefixes in kvcache.directory
+  int64_t steps = 0;
+  int64_t preemptions = 0;
+};
+
 class Model;
 
 struct PerplexityOptions {
@@ -68,6 +80,7 @@ class Model {
   explicit Model(const std::string& name, const LoadOptions& options = {});
 
   const ModelInfo& info() const;
+  ModelStatus status() const;
 
   // Replies through the chat template. The text of a special token in a message stays text.
   Reply chat(const std::vector<Message>& messages, const GenerateOptions& options = {}) const;
@@ -85,6 +98,11 @@ class Model {
   // Adds no BOS or EOS.
   std::vector<int32_t> tokenize(std::string_view text) const;
   std::string detokenize(std::span<const int32_t> ids) const;
+  // The bytes of one token, special or not, which need not be whole characters.
+  std::string token_bytes(int32_t id) const;
+  // The prompt that chat() would run.
+  std::vector<int32_t> tokenize_chat(const std::vector<Message>& messages,
+                                     const GenerateOptions& options = {}) const;
   // The prompt, ready for a reply, for the JSON {messages, tools}. Other keys are template variables.
   std::string render_chat(std::string_view conversation_json) const;
 
