@@ -46,13 +46,14 @@ Engine::Engine(Runtime runtime) : runtime_(std::move(runtime)), scheduler_(runti
 }
 
 Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest request,
-                                 const OnStep& on_step) {
-  check_tokens(prompt, 1);
+                                 const OnStep& on_step, std::span<const int> message_ends) {
+  check_prompt(prompt);
   if (request.max_tokens == 0) return {};
   const auto job = std::make_shared<Job>();
   job->sequence.tokens.assign(prompt.begin(), prompt.end());
   job->sequence.first_output = job->sequence.length() - 1;
   job->sequence.snapshot_at = job->sequence.length() - kSnapshotMargin;
+  if (!message_ends.empty()) job->sequence.snapshot_at = message_ends.back();
   request.max_tokens = std::min(request.max_tokens, runtime_.info.context - job->sequence.length());
   job->request = std::move(request);
   return run(job, on_step);

@@ -31,8 +31,15 @@ class Engine {
 
   explicit Engine(Runtime runtime);
 
+  // Throws what generate() would for this prompt, before it waits or runs.
+  void check_prompt(std::span<const int32_t> prompt) const { check_tokens(prompt, 1); }
   // Ends at a stop id, at request.max_tokens, or when the context is full.
-  Outcome generate(std::span<const int32_t> prompt, TokenRequest request, const OnStep& on_step);
+  // `message_ends` has, in rising order, the number of the prompt's tokens up to the end of each
+  // message, its closing markup included: the places where another prompt may leave this one, at which
+  // state that cannot be cut back is saved. They never change the reply, but one that is a token too
+  // late is of no use, so when in doubt give the earlier place.
+  Outcome generate(std::span<const int32_t> prompt, TokenRequest request, const OnStep& on_step,
+                   std::span<const int> message_ends = {});
   // [ids.size() - first, info.vocabulary]
   std::vector<float> logits(std::span<const int32_t> ids, size_t first);
 
