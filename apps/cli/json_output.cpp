@@ -11,6 +11,12 @@ using Object = nlohmann::ordered_json;
 
 std::string dump(const Object& value) { return value.dump(-1, ' ', false, Object::error_handler_t::replace); }
 
+const char* name_of(FinishReason reason) {
+  if (reason == FinishReason::stop) return "stop";
+  if (reason == FinishReason::length) return "length";
+  return reason == FinishReason::tool_calls ? "tool_calls" : "cancelled";
+}
+
 void add_experts(Object& object, const std::vector<ExpertLoad>& experts) {
   for (const ExpertLoad& load : experts) {
     object["experts"].push_back({{"operation", load.operation}, {"tokens", load.tokens}});
@@ -86,15 +92,9 @@ std::string json_list(std::span<const std::string> texts) {
 }
 
 std::string reply_json(const Reply& reply) {
-  const FinishReason reason = reply.finish_reason;
-  Object object = {{"text", reply.text},
-                   {"ids", reply.ids},
-                   {"logprobs", reply.logprobs},
-                   {"finish_reason", reason == FinishReason::stop     ? "stop"
-                                     : reason == FinishReason::length ? "length"
-                                                                      : "cancelled"},
-                   {"seed", reply.seed},
-                   {"stats", stats_object(reply.stats)}};
+  Object object = {{"text", reply.text},         {"ids", reply.ids},
+                   {"logprobs", reply.logprobs}, {"finish_reason", name_of(reply.finish_reason)},
+                   {"seed", reply.seed},         {"stats", stats_object(reply.stats)}};
   add_experts(object["stats"], reply.stats.experts);
   for (const Diagnostics& token : reply.diagnostics)
     object["diagnostics"].push_back(diagnostics_object(token));

@@ -42,11 +42,12 @@ class Engine {
                    std::span<const int> message_ends = {});
   // [ids.size() - first, info.vocabulary]
   std::vector<float> logits(std::span<const int32_t> ids, size_t first);
+  // Throws unless the ids, and so many more, can be run. Both methods above begin with it.
+  void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
   Outcome run(const std::shared_ptr<Job>& job, const OnStep& on_step);
   void step(Lock& lock);
   void step_on_host(Lock& lock, const Plan& plan);

@@ -68,6 +68,9 @@ Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const G
   request.top = options.top;
   const uint32_t seed = request.rule.seed;
 
+  engine().check_tokens(prompt, 1);
+  if (options.on_start) options.on_start(static_cast<int>(prompt.size()));
+
   ReplyBuilder builder(options, prompts->text().tokenizer, settings.stop, chat);
   Stats stats{.prompt_tokens = static_cast<int>(prompt.size()), .load_ms = load_ms};
   const double start_ms = call.ms();
@@ -134,6 +137,15 @@ std::vector<int32_t> Model::tokenize(std::string_view text) const {
 
 std::string Model::detokenize(std::span<const int32_t> ids) const {
   return state_->prompts->tokenizer().decode(ids);
+}
+
+std::string Model::token_bytes(int32_t id) const {
+  return std::string(state_->prompts->tokenizer().bytes(id));
+}
+
+std::vector<int32_t> Model::tokenize_chat(const std::vector<Message>& messages,
+                                          const GenerateOptions&) const {
+  return state_->prompts->chat(messages);
 }
 
 std::string Model::render_chat(std::string_view conversation_json) const {

@@ -25,6 +25,7 @@ bool ReplyBuilder::add(NewToken& token) {
   for (Diagnostics::Candidate& candidate : token.diagnostics.top) {
     if (tokenizer_) candidate.text = text_of(*tokenizer_, candidate.id);
   }
+  if (options_.on_token) options_.on_token({token.id, token.logprob, token.diagnostics});
   if (options_.top > 0) reply_.diagnostics.push_back(std::move(token.diagnostics));
   met_stop_id_ = token.is_stop;
   if (decoder_ && !token.is_stop) emit(stops_.push(decoder_->push(token.id)));
@@ -35,12 +36,15 @@ Reply ReplyBuilder::finish(FinishReason reason) {
   if (decoder_) emit(stops_.push(decoder_->finish()));
   emit(stops_.finish());
   reply_.finish_reason = met_stop_id_ || stops_.stopped() ? FinishReason::stop : reason;
+  reply_.stop_text = stops_.met();
   return std::move(reply_);
 }
 
 void ReplyBuilder::emit(const std::string& text) {
+  if (text.empty()) return;
   reply_.text += text;
-  if (options_.on_text && !text.empty()) options_.on_text(text);
+  if (options_.on_text) options_.on_text(text);
+  if (options_.on_delta) options_.on_delta({.text = text});
 }
 
 }  // namespace isotone

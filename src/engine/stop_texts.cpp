@@ -5,12 +5,15 @@
 namespace isotone {
 
 std::string StopTexts::push(std::string_view piece) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   held_ += piece;
   size_t safe = std::string::npos;
-  for (const std::string& stop : stops_) safe = std::min(safe, held_.find(stop));
-  stopped_ = safe != std::string::npos;
-  if (stopped_) return finish().substr(0, safe);
+  for (const std::string& stop : stops_) {
+    const size_t at = held_.find(stop);
+    if (at < safe) met_ = stop;
+    safe = std::min(safe, at);
+  }
+  if (stopped()) return finish().substr(0, safe);
 
   const auto may_start_stop = [&](size_t at) {
     const std::string_view tail = std::string_view(held_).substr(at);

@@ -17,12 +17,14 @@ class StopTexts {
   std::string push(std::string_view piece);
   // What was held back, when the stream ends without a stop.
   std::string finish() { return std::exchange(held_, {}); }
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !met_.empty(); }
+  // The stop that ended the stream, or nothing.
+  const std::string& met() const { return met_; }
 
  private:
   std::vector<std::string> stops_;
   std::string held_;
-  bool stopped_ = false;
+  std::string met_;
 };
 
 }  // namespace isotone
