@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "engine/expert_load.h"
 #include "engine/stopwatch.h"
+#include "grammar/compiler.h"
 #include "isotone/generation.h"
 #include "sampling/sampler.h"
 #include "schedule/scheduler.h"
@@ -18,6 +20,7 @@ struct TokenRequest {
   int max_tokens = 0;  // at least 1 to generate; 0 asks for logits instead
   sampling::Rule rule;
   std::vector<int32_t> stop_ids;
+  std::shared_ptr<const grammar::Grammar> grammar;  // of the new tokens; null for any
   bool logprobs = false;
   int top = 0;
   bool profile = false;
@@ -26,6 +29,7 @@ struct TokenRequest {
 struct NewToken {
   int32_t id = 0;
   bool is_stop = false;
+  bool ends_grammar = false;  // its text counts, and the reply stops there because nothing may follow
   bool saw_nan = false;
   float logprob = 0;        // if asked for
   Diagnostics diagnostics;  // if asked for; without texts
