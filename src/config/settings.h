@@ -24,6 +24,8 @@ struct Settings {
   std::string device;  // empty for the fastest present
   std::optional<int> threads;
   std::optional<int> chunk;
+  std::optional<int> mixed_chunk;
+  int max_sequences = 64;
   std::string quantize;  // empty to keep the stored types
 
   double temperature = 1;
@@ -50,6 +52,9 @@ struct Settings {
   std::string kv_type = "f16";
   std::string kv_layout = "paged";
   int page_size = 64;
+  std::optional<int> cache_positions;
+  std::string cache_directory;  // empty for none
+  int cache_directory_mib = 10240;
 
   std::string activation_type = "f16";
   std::string kernel_path;  // empty for the fastest

@@ -23,6 +23,10 @@ Work attention_work(const Program& program, const Attention& op, const Step& ste
   return work;
 }
 
+[[noreturn]] void fail_no_export(const Executor& executor) {
+  fail("the {} kernels cannot copy their cache out or in", executor.kernel_set());
+}
+
 }  // namespace
 
 void Executor::copy_window_block(int32_t /*from*/, int32_t /*to*/) {
@@ -31,6 +35,16 @@ void Executor::copy_window_block(int32_t /*from*/, int32_t /*to*/) {
 
 void Executor::copy_state(int32_t /*from*/, int32_t /*to*/) {
   fail("the {} kernels keep no recurrent state", kernel_set());
+}
+
+int64_t Executor::part_bytes(CachePart /*part*/) const { fail_no_export(*this); }
+
+void Executor::export_part(CachePart /*part*/, int32_t /*index*/, std::span<std::byte> /*bytes*/) {
+  fail_no_export(*this);
+}
+
+void Executor::import_part(CachePart /*part*/, int32_t /*index*/, std::span<const std::byte> /*bytes*/) {
+  fail_no_export(*this);
 }
 
 Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type) {

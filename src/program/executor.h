@@ -1,6 +1,7 @@
 // What a backend makes of a program: something that owns the weights and the cache, and runs steps.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -39,6 +40,9 @@ struct KernelTiming {
   int64_t operations = 0;  // two for each multiply-add
 };
 
+// What each of an executor's three pools is made of.
+enum class CachePart { block, window_block, state };
+
 // Used from one thread at a time.
 class Executor {
  public:
@@ -54,6 +58,12 @@ class Executor {
   // The same within the window pool, and for a slot of recurrent state. A backend without them throws.
   virtual void copy_window_block(int32_t from, int32_t to);
   virtual void copy_state(int32_t from, int32_t to);
+
+  // Copies a block or a slot out or in, as part_bytes() bytes in the backend's own layout, which suits
+  // any executor of the same program, kernel set, cache type and pools. A backend without them throws.
+  virtual int64_t part_bytes(CachePart part) const;
+  virtual void export_part(CachePart part, int32_t index, std::span<std::byte> bytes);
+  virtual void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes);
 
   // For each Experts operation in turn, how many rows have chosen each expert so far.
   virtual std::vector<std::vector<int64_t>> expert_counts() const { return {}; }

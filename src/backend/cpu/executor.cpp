@@ -74,6 +74,14 @@ class CpuExecutor final : public Executor {
     std::memmove(machine_.state(to), machine_.state(from), byte_size(DType::f32, machine_.state_floats));
   }
 
+  int64_t part_bytes(CachePart part) const override { return std::ssize(memory_of(part, 0)); }
+  void export_part(CachePart part, int32_t index, std::span<std::byte> bytes) override {
+    std::copy_n(memory_of(part, index).begin(), bytes.size(), bytes.begin());
+  }
+  void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
+    std::copy(bytes.begin(), bytes.end(), memory_of(part, index).begin());
+  }
+
   std::vector<std::vector<int64_t>> expert_counts() const override { return machine_.expert_counts; }
 
   std::string kernel_set() const override { return machine_.options.kernel_set; }
@@ -94,6 +102,12 @@ class CpuExecutor final : public Executor {
     Stage stage;
     std::span<const Operation> operations;
   };
+
+  std::span<std::byte> memory_of(CachePart part, int32_t index) const {
+    if (part == CachePart::block) return machine_.cache.block(index);
+    if (part == CachePart::window_block) return machine_.cache.window_block(index);
+    return std::as_writable_bytes(std::span(machine_.state(index), machine_.state_floats));
+  }
 
   // Gives every form of every value a place in one arena, followed by the stages' own memory.
   void allocate() {

@@ -21,6 +21,8 @@ class KvCache {
   }
   void copy_block(int32_t from, int32_t to) { whole_.copy(from, to); }
   void copy_window_block(int32_t from, int32_t to) { windowed_.copy(from, to); }
+  std::span<std::byte> block(int32_t index) const { return whole_.block(index); }
+  std::span<std::byte> window_block(int32_t index) const { return windowed_.block(index); }
 
  private:
   struct Layer {
@@ -36,6 +38,9 @@ class KvCache {
 
     void allocate(int blocks);
     void copy(int32_t from, int32_t to) const;
+    std::span<std::byte> block(int32_t index) const {
+      return {memory.data() + index * block_bytes, static_cast<size_t>(block_bytes)};
+    }
   };
 
   std::vector<Layer> layers_;

@@ -16,6 +16,7 @@ class Cache {
   // Without its list of blocks, which each step has.
   CacheView layer(int index) const { return layers_[index]; }
   std::byte* address(int32_t block);
+  int64_t block_bytes() const { return block_bytes_; }
   void copy_block(int32_t from, int32_t to);
   // How many blocks there is room for, with `spare_bytes` left over. Throws if fewer than `least`.
   int64_t room(int64_t spare_bytes, int64_t least) const;

@@ -118,6 +118,23 @@ class CudaExecutor final : public GpuExecutor {
   }
 
   void copy_block(int32_t from, int32_t to) override { cache_.copy_block(from, to); }
+
+  int64_t part_bytes(CachePart part) const override {
+    return part == CachePart::block ? cache_.block_bytes() : 0;
+  }
+  void export_part(CachePart part, int32_t index, std::span<std::byte> bytes) override {
+    if (bytes.empty()) return;
+    check(cudaMemcpyAsync(bytes.data(), address_of(part, index), bytes.size(), cudaMemcpyDeviceToHost,
+                          device_.stream()));
+    wait_for_all();
+  }
+  void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
+    if (bytes.empty()) return;
+    check(cudaMemcpyAsync(address_of(part, index), bytes.data(), bytes.size(), cudaMemcpyHostToDevice,
+                          device_.stream()));
+    wait_for_all();
+  }
+
   int cache_blocks() const override { return cache_blocks_; }
   std::string kernel_set() const override { return device_.kernels().name; }
 
@@ -139,6 +156,9 @@ class CudaExecutor final : public GpuExecutor {
 
  private:
   static int64_t stop_bytes(int outputs) { return (2 + outputs) * int64_t{sizeof(int32_t)}; }
+
+  // Of a part that has any bytes.
+  std::byte* address_of(CachePart /*part*/, int32_t index) { return cache_.address(index); }
 
   // Plans twice: to learn the weights' size, and then to copy them.
   Plan load() {

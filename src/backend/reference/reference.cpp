@@ -54,6 +54,25 @@ class ReferenceExecutor final : public Executor {
   void copy_window_block(int32_t from, int32_t to) override { window_blocks_[to] = window_blocks_[from]; }
   void copy_state(int32_t from, int32_t to) override { states_[to] = states_[from]; }
 
+  int64_t part_bytes(CachePart part) const override {
+    int64_t floats = 0;
+    for (const StateLayer& layer : program_.state_layers) floats += part == CachePart::state ? layer.floats : 0;
+    for (const CacheLayer& layer : program_.cache_layers) {
+      if (part_of(layer) == part) floats += int64_t{2} * kBlockPositions * layer.kv_heads * layer.head_dim;
+    }
+    return byte_size(DType::f32, floats);
+  }
+  void export_part(CachePart part, int32_t index, std::span<std::byte> bytes) override {
+    auto out = bytes.begin();
+    for (const auto& row : rows_of(part, index)) out = std::copy(row.begin(), row.end(), out);
+  }
+  void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
+    for (const auto& row : rows_of(part, index)) {
+      std::copy_n(bytes.begin(), row.size(), row.begin());
+      bytes = bytes.subspan(row.size());
+    }
+  }
+
   std::vector<std::vector<int64_t>> expert_counts() const override {
     std::vector<std::vector<int64_t>> counts;
     for (const auto& [output, layer_counts] : expert_counts_) counts.push_back(layer_counts);
@@ -82,9 +101,37 @@ class ReferenceExecutor final : public Executor {
 
   const Matrix& matrix(WeightId weight) const { return program_.weights[weight].matrix; }
 
+  CachePart part_of(const CacheLayer& layer) const {
+    return has_window_pool_ && layer.window > 0 ? CachePart::window_block : CachePart::block;
+  }
+
+  // Every row of a block or a slot, with zeros for those not yet written.
+  std::vector<std::span<std::byte>> rows_of(CachePart part, int32_t index) {
+    std::vector<std::span<std::byte>> rows;
+    const auto add = [&](Row& row, int64_t floats) {
+      row.resize(floats);
+      rows.push_back(std::as_writable_bytes(std::span(row)));
+    };
+    if (part == CachePart::state) {
+      std::vector<Row>& slot = states_[index];
+      slot.resize(program_.state_layers.size());
+      for (size_t layer = 0; layer < slot.size(); ++layer) add(slot[layer], program_.state_layers[layer].floats);
+      return rows;
+    }
+    std::vector<CacheEntry>& block = (part == CachePart::block ? blocks_ : window_blocks_)[index];
+    block.resize(program_.cache_layers.size() * kBlockPositions);
+    for (size_t entry = 0; entry < block.size(); ++entry) {
+      const CacheLayer& layer = program_.cache_layers[entry / kBlockPositions];
+      if (part_of(layer) != part) continue;
+      add(block[entry].keys, int64_t{layer.kv_heads} * layer.head_dim);
+      add(block[entry].values, int64_t{layer.kv_heads} * layer.head_dim);
+    }
+    return rows;
+  }
+
   CacheEntry& cached(int layer, const Place& place, int position) {
     const int index = position / kBlockPositions;
-    std::vector<CacheEntry>& block = has_window_pool_ && program_.cache_layers[layer].window > 0
+    std::vector<CacheEntry>& block = part_of(program_.cache_layers[layer]) == CachePart::window_block
                                          ? window_blocks_[place.sequence->window_blocks[index]]
                                          : blocks_[place.sequence->blocks[index]];
     block.resize(program_.cache_layers.size() * kBlockPositions);
