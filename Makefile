@@ -48,6 +48,7 @@ test-neon:
 	$(CTEST) build-neon
 
 conformance: build venv
+	@scripts/install-packages browser
 ifndef ISOTONE_LLAMA_CPP
 	@scripts/fetch-llama-cpp-data "$(VENV)/bin/python" "$(CACHE)/llama.cpp"
 endif

@@ -1,4 +1,4 @@
-// Copying, with a word of thanks or regret beside the button.
+// Copies text, and shows beside the button whether that worked.
 
 import { announce } from "./notice.js";
 

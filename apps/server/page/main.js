@@ -121,8 +121,9 @@ function report(error, retry) {
 async function showModel() {
   const name = await modelName(settings);
   const label = document.getElementById("model");
-  label.textContent = label.title = name;
-  document.title = `${name} · Isotone`;
+  label.title = name;
+  label.textContent = name.replace(/^.*\/(?=.)/, "");
+  document.title = `${label.textContent} · Isotone`;
 }
 
 function connect() {
@@ -138,7 +139,7 @@ function load() {
 
 document.getElementById("new-chat").addEventListener("click", newChat);
 addEventListener("keydown", (event) => {
-  if (event.key !== "Escape" || isComposing(event) || document.querySelector("dialog[open]")) return;
+  if (event.key !== "Escape" || event.repeat || isComposing(event) || document.querySelector("dialog[open]")) return;
   if (pending) stop();
   else composer.cancelEdit();
 });

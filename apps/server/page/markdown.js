@@ -132,14 +132,16 @@ function list(source, first) {
 function item(source, first, marker) {
   const indent = indentOf(first);
   const text = first.slice(marker.length);
-  const width = indent + marker.trimStart().length + indentOf(text);
+  const isInside = (line) => !isBlank(line) && indentOf(line) >= indent + 2;
   let previous = text;
   source.at++;
   const lines = takeWhile(source, (line) => {
     const runsOn = !isBlank(previous) && !FENCE.test(previous) && !startsBlock(line) && line[0] !== "|";
     previous = line;
-    return isBlank(line) || indentOf(line) >= indent + 2 || runsOn;
+    return isBlank(line) || isInside(line) || runsOn;
   });
+  const textColumn = indent + marker.trimStart().length + indentOf(text);
+  const width = Math.min(textColumn, indentOf(lines.find(isInside) ?? ""));
   return h("li", {}, nested(source, [text.trimStart(), ...lines.map((line) => dedent(line, width))]));
 }
 
