@@ -10,6 +10,9 @@ struct Tool {
   std::string name;
   std::string description;
   std::string parameters;  // a JSON Schema for the arguments; empty for none
+  // Calls are held to `parameters`. If it has a keyword that cannot be enforced, a strict tool is
+  // refused; any other draws a warning, and only its outline is enforced: types, members and enums.
+  bool strict = false;
 };
 
 struct ToolCall {
