@@ -15,7 +15,7 @@ include(cmake/targets.cmake)
 set(folders
     src/base src/system
     src/tensor src/text src/cache src/config
-    src/formats src/hub src/program src/sampling src/schedule
+    src/formats src/grammar src/hub src/program src/sampling src/schedule
     src/model src/backend/reference src/backend/cpu src/backend/cuda
     src/engine
     apps/cli bench)

@@ -1,0 +1,54 @@
+#include "grammar/budget.h"
+
+#include "base/fail.h"
+#include "text/tokenizer/utf8.h"
+
+namespace isotone::grammar {
+namespace {
+
+std::string shortened(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  std::string result;
+  append_repaired(result, text.substr(0, kLongest));
+  return text.size() > kLongest ? result + "..." : result;
+}
+
+std::string pointer_to(const Place* place) {
+  if (place == nullptr || place->parent == nullptr) return "#";
+  std::string pointer = pointer_to(place->parent) + "/";
+  for (const char c : shortened(place->name)) {
+    if (c == '~' || c == '/') {
+      pointer += c == '~' ? "~0" : "~1";
+    } else {
+      pointer +=
+          static_cast<uint8_t>(c) < ' ' ? fmt::format("%{:02X}", static_cast<int>(c)) : std::string(1, c);
+    }
+  }
+  return pointer;
+}
+
+}  // namespace
+
+void Budget::refuse(std::string_view reason) const {
+  fail_usage("{}: at {}: {}", source_, pointer_to(place_), reason);
+}
+
+std::string quoted(std::string_view text) {
+  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
+  constexpr std::string_view kLetters = "\"\\bfnrt";
+  std::string result = "\"";
+  for (const char c : text) {
+    if (const size_t index = kEscaped.find(c); index != std::string_view::npos) {
+      result += {'\\', kLetters[index]};
+    } else if (static_cast<uint8_t>(c) < ' ') {
+      result += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      result += c;
+    }
+  }
+  return result + '"';
+}
+
+std::string excerpt(std::string_view text) { return grammar::quoted(shortened(text)); }
+
+}  // namespace isotone::grammar
