@@ -18,7 +18,7 @@ set(folders
     src/formats src/grammar src/hub src/program src/sampling src/schedule
     src/model src/backend/reference src/backend/cpu src/backend/cuda
     src/engine
-    apps/cli bench)
+    apps/server apps/cli bench)
 if(ISOTONE_KERNELS_ONLY)
   set(folders src/base src/system src/tensor src/program src/backend/reference src/backend/cpu
       src/backend/cuda bench)

@@ -3,8 +3,7 @@ pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(isotone ${sources})
-target_include_directories(isotone PRIVATE ${PROJECT_SOURCE_DIR}/apps)
-target_link_libraries(isotone PRIVATE isotone_engine isotone_system CLI11::CLI11 PkgConfig::LIBEDIT)
+target_link_libraries(isotone PRIVATE isotone_server CLI11::CLI11 PkgConfig::LIBEDIT)
 # Optimising CLI11 takes far longer than it could ever save.
 set_source_files_properties(parse.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS ISOTONE_VERSION="${PROJECT_VERSION}")

@@ -58,6 +58,30 @@ Flags generation_flags() {
   };
 }
 
+Flags server_flags() {
+  return {
+      {"--host", "ADDRESS", "Where to listen (default: 127.0.0.1, this machine only)"},
+      {"--port", "N", "The port (default: 8080); 0 takes a free one"},
+      {"--api-key", "KEY", "Require this key (default: $ISOTONE_API_KEY)"},
+      {"--name", "NAME", "The model's name, as clients see it"},
+      {"--embedding-model", "MODEL", "Also serve this model, at /v1/embeddings"},
+      {"--rerank-model", "MODEL", "Also serve this cross-encoder, at /v1/rerank"},
+      {"--truncate", "", "Cut a text to embed or rerank that is longer than the context"},
+      {.name = "--allow-origin",
+       .value = "ORIGIN",
+       .help = "Let pages of this site call; * for all",
+       .list = true},
+      {.name = "--allow-host", .value = "NAME", .help = "Answer to this host name; * for all", .list = true},
+      {.name = "--ignore-field",
+       .value = "NAME",
+       .help = "Accept requests with this unknown field",
+       .list = true},
+      {"--parallel", "N", "The most requests that run at once (default: 64)"},
+      {"--queue", "N", "The most that wait for their turn (default: 256)"},
+      {"--idle", "SECONDS", "Drop a client that stalls for this long (default: 60)"},
+  };
+}
+
 Flags profile_flags() {
   return {
       {"--profile", "", "Show time and GB/s for each kind of operation", "generation.profile"},
@@ -85,6 +109,9 @@ std::vector<Command> all_commands() {
        run_command},
       {"chat", "Hold a conversation", "isotone chat HuggingFaceTB/SmolLM2-360M-Instruct --quantize q8_0",
        join({{kModel, kSystem}, generation_flags(), profile_flags(), model}), chat_command},
+      {"serve", "Serve OpenAI's and Anthropic's APIs, and a chat page",
+       "isotone serve HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize q8_0 --cache-dir prefixes",
+       join({{kModel}, server_flags(), generation_flags(), model}), serve_command},
       {"embed", "Turn each line of standard input into a vector",
        "isotone embed sentence-transformers/all-MiniLM-L6-v2 < texts.txt",
        join({{kModel,

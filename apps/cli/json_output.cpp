@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/report.h"
+#include "server/stats.h"
 
 namespace isotone::cli {
 namespace {
@@ -23,30 +24,7 @@ void add_experts(Object& object, const std::vector<ExpertLoad>& experts) {
   }
 }
 
-Object stats_object(const Stats& stats) {
-  Object object = {{"prompt_tokens", stats.prompt_tokens},
-                   {"cached_tokens", stats.cached_tokens},
-                   {"generated_tokens", stats.generated_tokens},
-                   {"load_ms", stats.load_ms},
-                   {"first_token_ms", stats.first_token_ms},
-                   {"prefill_ms", stats.prefill_ms},
-                   {"decode_ms", stats.decode_ms},
-                   {"total_ms", stats.total_ms},
-                   {"memory_bytes", stats.memory_bytes}};
-  if (!stats.gpu) return object;
-  const GpuStats& gpu = *stats.gpu;
-  object["gpu"] = {{"batched_steps", gpu.batched_steps},
-                   {"batched_ms", gpu.batched_ms},
-                   {"single_steps", gpu.single_steps},
-                   {"single_ms", gpu.single_ms},
-                   {"recording_ms", gpu.recording_ms},
-                   {"submissions", gpu.submissions},
-                   {"waits", gpu.waits},
-                   {"waiting_ms", gpu.waiting_ms},
-                   {"rescaled_rows", gpu.rescaled_rows},
-                   {"memory_bytes", gpu.memory_bytes}};
-  return object;
-}
+Object stats_object(const Stats& stats) { return Object::parse(server::stats_json(stats).text()); }
 
 Object diagnostics_object(const Diagnostics& diagnostics) {
   Object top = Object::array();

@@ -97,6 +97,8 @@ class Model {
 
   // Adds no BOS or EOS.
   std::vector<int32_t> tokenize(std::string_view text) const;
+  // The prompt that complete() would run.
+  std::vector<int32_t> tokenize_prompt(std::string_view prompt) const;
   std::string detokenize(std::span<const int32_t> ids) const;
   // The bytes of one token, special or not, which need not be whole characters.
   std::string token_bytes(int32_t id) const;

@@ -52,17 +52,49 @@ struct Embedder::State {
                limits, warn),
         pooler(std::move(loaded.program), limits.context, settings, warn) {}
 
-  void run(std::span<const PooledText> texts, const Pooler::OnPooled& on_result) {
-    const std::lock_guard turn(mutex);
-    size_t done = 0;
-    pooler.run(texts, pooling, [&](std::vector<float> pooled) {
-      std::vector<float> result = model.head.apply(std::move(pooled));
-      ++done;
-      if (!std::all_of(result.begin(), result.end(), [](float value) { return std::isfinite(value); })) {
-        fail("{}: the result for text {} is not finite; the weights may be damaged", name, done);
+  void run(std::span<const PooledText> texts, const EmbedOptions& options,
+           const std::function<void(std::vector<float>)>& on_result) {
+    int64_t tokens = 0;
+    for (const PooledText& text : texts) tokens += std::ssize(text.tokens.ids);
+    if (options.on_start) options.on_start(tokens);
+    // Each step is a turn, so that a long call does not hold up a short one.
+    for (size_t done = 0; done < texts.size() && !(options.cancelled && options.cancelled());) {
+      std::vector<std::vector<float>> group;
+      take_turn([&] { group = pooler.run_first(texts.subspan(done), pooling); });
+      for (std::vector<float>& pooled : group) {
+        std::vector<float> result = model.head.apply(std::move(pooled));
+        ++done;
+        if (!std::all_of(result.begin(), result.end(), [](float value) { return std::isfinite(value); })) {
+          fail("{}: the result for text {} is not finite; the weights may be damaged", name, done);
+        }
+        on_result(std::move(result));
       }
-      on_result(std::move(result));
+    }
+  }
+
+  // A plain mutex would go straight back to the thread that just had it.
+  void take_turn(const std::function<void()>& work) {
+    std::unique_lock place_in_line(line);
+    const std::lock_guard turn(mutex);
+    place_in_line.unlock();
+    work();
+  }
+
+  std::vector<std::vector<float>> embed(const std::function<std::vector<PooledText>()>& read,
+                                        const EmbedOptions& options) {
+    if (model.scores) {
+      fail("{}: this is a cross-encoder, which scores pairs and has no embeddings; use `isotone rerank`",
+           name);
+    }
+    std::vector<std::vector<float>> embeddings;
+    run(read(), options, [&](std::vector<float> embedding) {
+      if (options.on_embedding) {
+        options.on_embedding(embedding);
+      } else {
+        embeddings.push_back(std::move(embedding));
+      }
     });
+    return embeddings;
   }
 
   const std::string name;
@@ -71,8 +103,18 @@ struct Embedder::State {
   const InputLimits limits;
   const EmbeddingInputs inputs;
   Pooler pooler;
+  std::mutex line;
   std::mutex mutex;
 };
+
+ModelKind kind_of_model(const std::string& name, const LoadOptions& options) {
+  const Config config = read_config({.config_file = options.config_file, .settings = options.settings});
+  const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
+  const Program program = load_configured(*checkpoint, config.values(), {.head = false}).program;
+  const EmbeddingSettings model = read_embedding_settings(*checkpoint, program.values[program.result].width);
+  if (model.scores) return ModelKind::cross_encoder;
+  return model.pooling || !is_causal(program) ? ModelKind::embedder : ModelKind::generator;
+}
 
 Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   if (!options.weights) fail_usage("an Embedder needs its weights");
@@ -86,21 +128,18 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
       std::make_shared<State>(name, *checkpoint, std::move(loaded), config.values(), warnings_of(options));
 }
 
+int Embedder::context() const { return state_->limits.context; }
+
+int Embedder::dimensions() const { return static_cast<int>(state_->model.head.width()); }
+
 std::vector<std::vector<float>> Embedder::embed(std::span<const std::string> texts,
                                                 const EmbedOptions& options) const {
-  if (state_->model.scores) {
-    fail("{}: this is a cross-encoder, which scores pairs and has no embeddings; use `isotone rerank`",
-         state_->name);
-  }
-  std::vector<std::vector<float>> embeddings;
-  state_->run(state_->inputs.texts(texts, options), [&](std::vector<float> embedding) {
-    if (options.on_embedding) {
-      options.on_embedding(embedding);
-    } else {
-      embeddings.push_back(std::move(embedding));
-    }
-  });
-  return embeddings;
+  return state_->embed([&] { return state_->inputs.texts(texts, options); }, options);
+}
+
+std::vector<std::vector<float>> Embedder::embed_tokens(std::span<const std::vector<int32_t>> texts,
+                                                       const EmbedOptions& options) const {
+  return state_->embed([&] { return state_->inputs.tokens(texts, options); }, options);
 }
 
 std::vector<float> Embedder::score(std::string_view query, std::span<const std::string> documents,
@@ -110,7 +149,7 @@ std::vector<float> Embedder::score(std::string_view query, std::span<const std::
          state_->name);
   }
   std::vector<float> scores;
-  state_->run(state_->inputs.pairs(query, documents, options),
+  state_->run(state_->inputs.pairs(query, documents, options), options,
               [&](const std::vector<float>& score) { scores.push_back(score[0]); });
   return scores;
 }

@@ -74,6 +74,31 @@ std::vector<PooledText> EmbeddingInputs::texts(std::span<const std::string> text
   return inputs;
 }
 
+std::vector<PooledText> EmbeddingInputs::tokens(std::span<const std::vector<int32_t>> texts,
+                                                const EmbedOptions& options) const {
+  if (!options.prompt_name.value_or("").empty()) fail_usage("a prompt cannot be put before token ids");
+  std::vector<PooledText> inputs;
+  size_t cut = 0;
+  for (std::vector<int32_t> ids : texts) {
+    const std::string what = fmt::format("text {}", inputs.size() + 1);
+    if (ids.empty()) fail("{} has no tokens to embed; leave it out", what);
+    for (const int32_t id : ids) {
+      if (id < 0 || id >= limits_.vocabulary) {
+        fail_usage("{} has token {}, but the model has only {}; give its own ids, or text", what, id,
+                   limits_.vocabulary);
+      }
+    }
+    if (std::cmp_greater(ids.size(), limits_.context)) {
+      check_cut(what, ids.size(), 0, options);
+      ids.resize(limits_.context);
+      ++cut;
+    }
+    inputs.push_back({.tokens = {.ids = std::move(ids)}});
+  }
+  report_cuts(cut, texts.size());
+  return inputs;
+}
+
 std::vector<PooledText> EmbeddingInputs::pairs(std::string_view query, std::span<const std::string> documents,
                                                const EmbedOptions& options) const {
   const std::vector<int32_t> query_ids = encode(choose_prompt(options).append(query));
@@ -117,8 +142,10 @@ void EmbeddingInputs::check_cut(const std::string& what, size_t tokens, size_t a
                                 const EmbedOptions& options) const {
   const bool has_room = std::cmp_less(added, limits_.context);
   if (options.truncate && has_room) return;
-  fail("{} has {} tokens, but the context is {}; {}", what, tokens + added, limits_.context,
-       has_room ? "split it, or cut it with --truncate" : "raise --context");
+  throw Error(
+      fmt::format("{} has {} tokens, but the context is {}; {}", what, tokens + added, limits_.context,
+                  has_room ? "split it, or cut it with --truncate" : "raise --context"),
+      Error::Kind::too_long);
 }
 
 void EmbeddingInputs::check_known(const std::string& what, const SegmentedIds& tokens) const {

@@ -27,6 +27,8 @@ class EmbeddingInputs {
                   InputLimits limits, Warn warn);
 
   std::vector<PooledText> texts(std::span<const std::string> texts, const EmbedOptions& options) const;
+  std::vector<PooledText> tokens(std::span<const std::vector<int32_t>> texts,
+                                 const EmbedOptions& options) const;
   std::vector<PooledText> pairs(std::string_view query, std::span<const std::string> documents,
                                 const EmbedOptions& options) const;
 

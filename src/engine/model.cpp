@@ -135,6 +135,10 @@ std::vector<int32_t> Model::tokenize(std::string_view text) const {
   return state_->prompts->tokenizer().encode(text);
 }
 
+std::vector<int32_t> Model::tokenize_prompt(std::string_view prompt) const {
+  return state_->prompts->raw(prompt);
+}
+
 std::string Model::detokenize(std::span<const int32_t> ids) const {
   return state_->prompts->tokenizer().decode(ids);
 }

@@ -42,22 +42,19 @@ Pooler::Pooler(Program program, int context, const Settings& settings, const War
   executor_ = make_executor(std::move(program), options, settings, warn);
 }
 
-void Pooler::run(std::span<const PooledText> texts, Pooling pooling, const OnPooled& on_pooled) {
-  while (!texts.empty()) {
-    const std::span<const PooledText> group = texts.first(count_group(texts));
-    texts = texts.subspan(group.size());
-    std::vector<std::vector<double>> sums(group.size(), std::vector<double>(width_));
-    // Only a text that is alone can take more than one step.
-    for (int first = 0; first < length_of(group[0]); first += max_rows_) {
-      run_step(group, first, first + max_rows_, pooling, sums);
-    }
-    for (size_t index = 0; index < group.size(); ++index) {
-      const auto [first, end] = pooled_positions(group[index], pooling);
-      std::vector<float> pooled;
-      for (const double sum : sums[index]) pooled.push_back(static_cast<float>(sum / (end - first)));
-      on_pooled(std::move(pooled));
-    }
+std::vector<std::vector<float>> Pooler::run_first(std::span<const PooledText> texts, Pooling pooling) {
+  const std::span<const PooledText> group = texts.first(count_group(texts));
+  std::vector<std::vector<double>> sums(group.size(), std::vector<double>(width_));
+  // Only a text that is alone can take more than one step.
+  for (int first = 0; first < length_of(group[0]); first += max_rows_) {
+    run_step(group, first, first + max_rows_, pooling, sums);
   }
+  std::vector<std::vector<float>> pooled(group.size());
+  for (size_t index = 0; index < group.size(); ++index) {
+    const auto [first, end] = pooled_positions(group[index], pooling);
+    for (const double sum : sums[index]) pooled[index].push_back(static_cast<float>(sum / (end - first)));
+  }
+  return pooled;
 }
 
 size_t Pooler::count_group(std::span<const PooledText> texts) const {

@@ -1,7 +1,6 @@
 // Runs whole texts through a model without a head, and pools each one's hidden states.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -22,12 +21,10 @@ struct PooledText {
 // Used from one thread at a time. Nothing is kept from one text to the next.
 class Pooler {
  public:
-  using OnPooled = std::function<void(std::vector<float> pooled)>;
-
   Pooler(Program program, int context, const Settings& settings, const Warn& warn);
 
-  // Calls `on_pooled` for each text, in order.
-  void run(std::span<const PooledText> texts, Pooling pooling, const OnPooled& on_pooled);
+  // The results of the first texts: as many as share a step, and at least one.
+  std::vector<std::vector<float>> run_first(std::span<const PooledText> texts, Pooling pooling);
 
  private:
   // How many of the texts run together: at least one.

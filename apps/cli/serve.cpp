@@ -1,0 +1,105 @@
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "server/server.h"
+
+namespace isotone::cli {
+namespace {
+
+constexpr int kLastPort = 65535;
+constexpr int kMostParallel = 1024;
+constexpr int kLongestQueue = 65536;
+constexpr int kSecondsInADay = 86400;
+
+int count_between(const Arguments& arguments, std::string_view name, int64_t otherwise, int least, int most) {
+  const int value = arguments.count(name, static_cast<int>(otherwise));
+  if (value < least || value > most) wrong_usage(fmt::format("{} must be from {} to {}", name, least, most));
+  return value;
+}
+
+std::string read_key(const Arguments& arguments) {
+  // An unset variable in a script must not leave the server open.
+  if (arguments.has("--api-key") && arguments.text("--api-key").empty())
+    wrong_usage("--api-key must not be empty");
+  const char* from_environment = std::getenv("ISOTONE_API_KEY");
+  return arguments.has("--api-key") || from_environment == nullptr ? arguments.text("--api-key")
+                                                                   : from_environment;
+}
+
+server::ServerOptions server_options(const Arguments& arguments) {
+  const auto all = [&](std::string_view name) {
+    return std::vector(arguments.all(name).begin(), arguments.all(name).end());
+  };
+  server::ServerOptions options{.api_key = read_key(arguments),
+                                .origins = all("--allow-origin"),
+                                .hosts = all("--allow-host"),
+                                .ignored_fields = all("--ignore-field"),
+                                .truncate = arguments.has("--truncate"),
+                                .stop_on_signals = true,
+                                .log = [](std::string_view line) { note(fmt::format("{}\n", line)); }};
+  if (arguments.has("--host")) options.host = arguments.text("--host");
+  if (options.host.empty()) wrong_usage("--host must not be empty");
+  options.port = count_between(arguments, "--port", options.port, 0, kLastPort);
+  options.parallel = count_between(arguments, "--parallel", options.parallel, 1, kMostParallel);
+  options.queue = count_between(arguments, "--queue", options.queue, 0, kLongestQueue);
+  options.connections = std::max(options.connections, (options.parallel + options.queue) * 3 / 2);
+  using std::chrono::seconds;
+  options.idle = seconds(count_between(arguments, "--idle", options.idle / seconds(1), 1, kSecondsInADay));
+  return options;
+}
+
+// A hub name as it is, and a path without its folders, which are no business of clients.
+std::string public_name(const std::string& model) {
+  std::error_code absent;
+  if (!std::filesystem::exists(model, absent)) return model;
+  const std::filesystem::path path = std::filesystem::absolute(model).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename();
+}
+
+// Settings are for MODEL, so a second model shares only the threads.
+void add_companion(const Arguments& arguments, std::string_view flag, LoadOptions options, bool scores,
+                   std::optional<server::Served<Embedder>>& place) {
+  if (!arguments.has(flag)) return;
+  if (place) wrong_usage(fmt::format("MODEL already does the job of {}; leave one out", flag));
+  options.config_file.clear();
+  std::erase_if(options.settings, [](const Setting& setting) { return setting.key != "engine.threads"; });
+  const std::string name = arguments.text(flag);
+  if ((kind_of_model(name, options) == ModelKind::cross_encoder) != scores) {
+    wrong_usage(fmt::format("{}: {} is {}a cross-encoder", flag, name, scores ? "not " : ""));
+  }
+  place = {public_name(name), Embedder(name, options)};
+}
+
+server::Models load_models(const Arguments& arguments) {
+  const LoadOptions options = load_options(arguments);
+  const std::string model = arguments.text("MODEL");
+  const std::string name = arguments.has("--name") ? arguments.text("--name") : public_name(model);
+  server::Models models;
+  if (const ModelKind kind = kind_of_model(model, options); kind == ModelKind::generator) {
+    models.generator = {name, Model(model, options)};
+  } else {
+    (kind == ModelKind::embedder ? models.embedder : models.reranker) = {name, Embedder(model, options)};
+  }
+  add_companion(arguments, "--embedding-model", options, /*scores=*/false, models.embedder);
+  add_companion(arguments, "--rerank-model", options, /*scores=*/true, models.reranker);
+  return models;
+}
+
+}  // namespace
+
+void serve_command(const Arguments& arguments) {
+  const server::ServerOptions options = server_options(arguments);
+  server::Server server(options);
+  if (!server.is_loopback() && options.api_key.empty()) {
+    note("warning: anyone who can reach this machine can use the model; set --api-key\n");
+  }
+  server::Models models = load_models(arguments);
+  server.run(std::move(models), [&] { print(fmt::format("listening on {}\n", server.url())); });
+}
+
+}  // namespace isotone::cli

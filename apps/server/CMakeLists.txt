@@ -1,0 +1,16 @@
+find_package(Boost 1.74 CONFIG REQUIRED)
+
+isotone_library(server isotone_engine isotone_system)
+target_include_directories(isotone_server PUBLIC ${PROJECT_SOURCE_DIR}/apps PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(isotone_server PRIVATE Boost::headers)
+
+# The chat page is compiled in, so that the program needs no data beside it.
+file(GLOB page_files CONFIGURE_DEPENDS page/*)
+foreach(file IN LISTS page_files)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} digits HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${digits}")
+  cmake_path(GET file FILENAME name)
+  string(APPEND entries "{\"/${name}\", \"${bytes}\"sv},\n")
+endforeach()
+file(CONFIGURE OUTPUT page_files.inc CONTENT "@entries@" @ONLY)

@@ -1,0 +1,28 @@
+// The routes. Each answers its call, or throws.
+#pragma once
+
+#include "server/call.h"
+
+namespace isotone::server {
+
+// These may take long, and run on a worker.
+void chat_completions(Call& call);
+void completions(Call& call);
+void responses(Call& call);
+void messages(Call& call);
+void count_message_tokens(Call& call);
+void embeddings(Call& call);
+void rerank(Call& call);
+void tokenize(Call& call);
+void detokenize(Call& call);
+
+// These answer at once, however busy the workers are.
+void list_models(Call& call);
+void describe_model(Call& call);
+void health(Call& call);
+void metrics(Call& call);
+void page(Call& call);
+
+bool is_page(std::string_view path);
+
+}  // namespace isotone::server
