@@ -21,6 +21,8 @@ constexpr Flag kSystem{"--system", "TEXT", "A system message"};
 constexpr Flag kConfig{"--config", "FILE", "Read settings from a JSON file"};
 constexpr Flag kPrompt{"--prompt", "NAME", "Put the model's prompt of this name first, such as query"};
 constexpr Flag kTruncate{"--truncate", "", "Cut a text that is longer than the context"};
+constexpr Flag kCacheDir{"--cache-dir", "DIR", "Keep computed prefixes in this folder, for later runs",
+                         "kvcache.directory"};
 constexpr Flag kSet{.name = "--set", .value = "KEY=VALUE", .help = "Change any setting", .list = true};
 
 Flags device_flags() {
@@ -102,16 +104,17 @@ std::vector<Command> all_commands() {
               {"--ids", "1,2,3", "Give the prompt as tokens"},
               kSystem,
               kJson,
-              {"--top", "N", "Show the N best candidates for each token"}},
+              {"--top", "N", "Show the N best candidates for each token"},
+              kCacheDir},
              generation_flags(),
              profile_flags(),
              model}),
        run_command},
       {"chat", "Hold a conversation", "isotone chat HuggingFaceTB/SmolLM2-360M-Instruct --quantize q8_0",
-       join({{kModel, kSystem}, generation_flags(), profile_flags(), model}), chat_command},
+       join({{kModel, kSystem, kCacheDir}, generation_flags(), profile_flags(), model}), chat_command},
       {"serve", "Serve OpenAI's and Anthropic's APIs, and a chat page",
        "isotone serve HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize q8_0 --cache-dir prefixes",
-       join({{kModel}, server_flags(), generation_flags(), model}), serve_command},
+       join({{kModel, kCacheDir}, server_flags(), generation_flags(), model}), serve_command},
       {"embed", "Turn each line of standard input into a vector",
        "isotone embed sentence-transformers/all-MiniLM-L6-v2 < texts.txt",
        join({{kModel,

@@ -8,6 +8,13 @@
 
 namespace isotone {
 
+PageTable::PageTable(PagePool& pool, std::span<const int32_t> pages) : pool_(&pool) {
+  for (int index = 0; index < std::ssize(pages); ++index) {
+    put_page(index, pages[index]);
+    pool.retain(pages[index]);
+  }
+}
+
 PageTable::PageTable(PageTable&& other) noexcept
     : pool_(other.pool_),
       blocks_(std::exchange(other.blocks_, {})),
@@ -25,8 +32,7 @@ PageTable& PageTable::operator=(PageTable&& other) noexcept {
 PageTable PageTable::share(int positions) const {
   PageTable copy(*pool_);
   const int shared = divide_up(positions, pool_->page_positions());
-  copy.forgotten_ = std::min(forgotten_, shared);
-  copy.blocks_.assign(static_cast<size_t>(copy.forgotten_) * pool_->blocks_per_page(), -1);
+  copy.skip_to(std::min(forgotten_, shared) * pool_->page_positions());
   for (int index = copy.forgotten_; index < shared; ++index) {
     copy.put_page(index, page(index));
     pool_->retain(page(index));
@@ -50,12 +56,25 @@ void PageTable::forget_before(int position) {
   }
 }
 
+void PageTable::skip_to(int position) {
+  forgotten_ = position / pool_->page_positions();
+  blocks_.assign(static_cast<size_t>(forgotten_) * pool_->blocks_per_page(), -1);
+}
+
 int PageTable::pages_needed(int begin, int end) const {
-  int needed = 0;
+  return count_missing(begin, end, &PagePool::is_shared);
+}
+
+int PageTable::pages_claimed(int begin, int end) const {
+  return count_missing(begin, end, &PagePool::is_shared_by_tables);
+}
+
+int PageTable::count_missing(int begin, int end, bool (PagePool::*is_shared)(int32_t) const) const {
+  int missing = 0;
   for (int index = begin / pool_->page_positions(); index * pool_->page_positions() < end; ++index) {
-    needed += index >= pages() || pool_->is_shared(page(index)) ? 1 : 0;
+    missing += index >= pages() || (pool_->*is_shared)(page(index)) ? 1 : 0;
   }
-  return needed;
+  return missing;
 }
 
 void PageTable::make_writable(int begin, int end, std::vector<BlockCopy>& copies) {

@@ -19,12 +19,15 @@ class PageTable {
  public:
   PageTable() = default;
   explicit PageTable(PagePool& pool) : pool_(&pool) {}
+  // A table that shares these pages.
+  PageTable(PagePool& pool, std::span<const int32_t> pages);
   ~PageTable() { truncate(0); }
   PageTable(PageTable&& other) noexcept;
   PageTable& operator=(PageTable&& other) noexcept;
 
   // Position p lies in block blocks()[p / block_positions]. A forgotten page's blocks are -1.
   std::span<const int32_t> blocks() const { return blocks_; }
+  int32_t page(int index) const;
   // The first position of the first page that is not forgotten.
   int first_position() const { return forgotten_ * pool_->page_positions(); }
 
@@ -34,16 +37,20 @@ class PageTable {
   void truncate(int positions);
   // Gives up the pages that end at or before `position`.
   void forget_before(int position);
+  // Makes an empty table one that has given those up.
+  void skip_to(int position);
 
   // How many free pages make_writable() would take.
   int pages_needed(int begin, int end) const;
+  // The same, were the prefix cache empty.
+  int pages_claimed(int begin, int end) const;
   // Gives positions [begin, end) pages that no other table holds. Appends the copies that must be
   // made, in order, to keep the positions before `begin`.
   void make_writable(int begin, int end, std::vector<BlockCopy>& copies);
 
  private:
   int pages() const;
-  int32_t page(int index) const;
+  int count_missing(int begin, int end, bool (PagePool::*is_shared)(int32_t) const) const;
   void put_page(int index, int32_t page);
 
   PagePool* pool_ = nullptr;

@@ -1,7 +1,12 @@
-// The pages and state of the last few finished sequences, kept for prompts that start the same way.
+// The pages and state of finished sequences, kept for prompts that start the same way. They form a
+// tree of runs of tokens, so a look-up costs only the length of its prompt, and a shared start is
+// recorded once. What was least recently used goes first, from its end backwards.
 #pragma once
 
 #include <cstdint>
+#include <list>
+#include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,37 +15,65 @@
 
 namespace isotone {
 
-// The start of a sequence that some table already holds.
-struct PrefixMatch {
-  const PageTable* table = nullptr;
-  const SequenceState* state = nullptr;
-  int positions = 0;
+int common_length(std::span<const int32_t> left, std::span<const int32_t> right);
 
-  // Becomes `candidate`, which holds the tokens `held`, if more of `wanted` can be resumed from it.
-  void consider(const PageTable& candidate, const SequenceState& candidate_state,
-                std::span<const int32_t> held, std::span<const int32_t> wanted);
+// A share in what is known of the start of some tokens.
+struct Prefix {
+  int known = 0;  // positions that `table` holds
+  PageTable table;
+  int resumable = 0;  // where `state` stands: the latest of those that a sequence can go on from
+  SequenceState state;
 };
 
+// Must not outlive its pools.
 class PrefixCache {
  public:
-  explicit PrefixCache(int capacity) : capacity_(capacity) {}
+  PrefixCache(PagePool& pool, StatePools& state_pools) : pool_(pool), state_pools_(state_pools) {}
+  ~PrefixCache();
+  PrefixCache(const PrefixCache&) = delete;
+  PrefixCache& operator=(const PrefixCache&) = delete;
 
-  // `table` holds exactly `tokens`. Entries that it continues are dropped.
-  void keep(std::span<const int32_t> tokens, PageTable table, SequenceState state = {});
-  // Valid until the cache next changes.
-  PrefixMatch find(std::span<const int32_t> tokens) const;
-  // False if there was none.
-  bool drop_oldest();
+  // `table` holds `tokens`, and no moment of `state` lies beyond them.
+  void keep(std::span<const int32_t> tokens, const PageTable& table, const SequenceState& state);
+  // Counts as a use of what it finds.
+  Prefix find(std::span<const int32_t> tokens);
+
+  // Each is false if there was none. A run lies within one page, which other runs may hold too.
+  bool drop_oldest_run();
+  bool drop_oldest_state();
+
+  size_t runs() const { return runs_.size(); }
 
  private:
-  struct Entry {
+  struct Run;
+  struct Saved {
+    Run* run = nullptr;
+    SequenceState state;  // at the run's end
+  };
+  struct Run {
+    Run* parent = nullptr;
     std::vector<int32_t> tokens;
-    PageTable table;
-    SequenceState state;
+    int end = 0;                       // the position after its last token
+    int32_t page = -1;                 // it holds the earlier runs of the same page too
+    std::map<int32_t, Run*> children;  // by their first token
+    Run* newest_child = nullptr;
+    std::list<Run>::iterator place;
+    std::optional<std::list<Saved>::iterator> saved;
   };
 
-  int capacity_;
-  std::vector<Entry> entries_;  // oldest first
+  int page_index(const Run& run) const { return (run.end - 1) / pool_.page_positions(); }
+  Run& add(Run& parent, std::span<const int32_t> tokens, int32_t page);
+  Run& grow(Run& parent, std::span<const int32_t> tokens, const PageTable& table);
+  void refresh(Run& last);
+  void find_state(Run& last, Prefix& prefix);
+  void forget_state(Run& run);
+
+  PagePool& pool_;
+  StatePools& state_pools_;
+  Run root_;
+  // Both start with the least recently used. A run comes after its children, so the first is a leaf.
+  std::list<Run> runs_;
+  std::list<Saved> saved_;
 };
 
 }  // namespace isotone

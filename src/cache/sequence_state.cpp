@@ -1,6 +1,7 @@
 #include "cache/sequence_state.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace isotone {
 namespace {
@@ -9,29 +10,47 @@ constexpr int kEveryPosition = 1 << 29;
 
 }  // namespace
 
-StatePools::StatePools(const StateShape& shape, int block_positions)
-    : window(shape.window),
-      recurrent(shape.slots > 0),
+StatePools::StatePools(const StateShape& state_shape, int block_positions)
+    : shape(state_shape),
       window_blocks({.pages = shape.window_blocks, .block_positions = block_positions}),
       slots({.pages = shape.slots, .block_positions = kEveryPosition}) {}
 
 SequenceState::SequenceState(StatePools& pools) {
-  if (pools.window == 0 && !pools.recurrent) return;
+  if (!pools.shape.any()) return;
   pools_ = &pools;
   current_ = start();
 }
 
 int SequenceState::resumable(int position) const {
   if (pools_ == nullptr) return position;
-  return std::max(resumable(current_, position), resumable(snapshot_, position));
+  int latest = resumable(current_, position);
+  for (const Moment& snapshot : snapshots_) latest = std::max(latest, resumable(snapshot, position));
+  return latest;
 }
 
 SequenceState SequenceState::share(int position) const {
   if (pools_ == nullptr) return {};
   SequenceState copy(*pools_);
-  copy.current_ = share(resumable(current_, position) == position ? current_ : snapshot_, position);
-  if (snapshot_.position <= position) copy.snapshot_ = share(snapshot_, snapshot_.position);
+  // A step may be changing the present, but never a snapshot.
+  const auto source = std::find_if(snapshots_.begin(), snapshots_.end(), [&](const Moment& snapshot) {
+    return resumable(snapshot, position) == position;
+  });
+  copy.current_ = share(source == snapshots_.end() ? current_ : *source, position);
+  for (const Moment& snapshot : snapshots_) {
+    if (snapshot.position <= position) copy.snapshots_.push_back(share(snapshot, snapshot.position));
+  }
   return copy;
+}
+
+std::vector<SequenceState> SequenceState::moments() const {
+  std::vector<SequenceState> all;
+  const auto add = [&](const Moment& moment) {
+    if (moment.position <= (all.empty() ? 0 : all.back().position())) return;
+    all.emplace_back(*pools_).current_ = share(moment, moment.position);
+  };
+  for (const Moment& snapshot : snapshots_) add(snapshot);
+  add(current_);
+  return all;
 }
 
 bool SequenceState::has_room(int rows) const {
@@ -39,34 +58,61 @@ bool SequenceState::has_room(int rows) const {
   const auto fits = [&](const PageTable& table, const PagePool& pool) {
     return table.pages_needed(current_.position, current_.position + rows) <= pool.free_pages();
   };
-  return (pools_->window == 0 || fits(current_.window, pools_->window_blocks)) &&
-         (!pools_->recurrent || fits(current_.slot, pools_->slots));
+  return (pools_->shape.window == 0 || fits(current_.window, pools_->window_blocks)) &&
+         (pools_->shape.slots == 0 || fits(current_.slot, pools_->slots));
+}
+
+int SequenceState::window_blocks_needed(int rows) const {
+  if (pools_ == nullptr || pools_->shape.window == 0) return 0;
+  return current_.window.pages_needed(current_.position, current_.position + rows);
 }
 
 void SequenceState::make_writable(int rows, StateCopies& copies) {
   if (pools_ == nullptr) return;
   const int begin = current_.position;
-  if (pools_->window > 0) current_.window.make_writable(begin, begin + rows, copies.window_blocks);
-  if (pools_->recurrent) current_.slot.make_writable(begin, begin + rows, copies.slots);
+  if (pools_->shape.window > 0) current_.window.make_writable(begin, begin + rows, copies.window_blocks);
+  if (pools_->shape.slots > 0) current_.slot.make_writable(begin, begin + rows, copies.slots);
 }
 
-void SequenceState::advance(int rows, int snapshot_at) {
+void SequenceState::advance(int rows, std::span<const int> snapshot_at) {
   if (pools_ == nullptr) return;
-  const bool was_before = current_.position < snapshot_at;
-  current_.position += rows;
-  if (was_before && resumable(current_, snapshot_at) == snapshot_at) snapshot_ = share(current_, snapshot_at);
-  if (pools_->window > 0) current_.window.forget_before(first_seen(current_.position));
+  const int before = std::exchange(current_.position, current_.position + rows);
+  for (const int position : snapshot_at) {
+    if (position > before && resumable(current_, position) == position)
+      snapshots_.push_back(share(current_, position));
+  }
+  if (pools_->shape.window > 0) current_.window.forget_before(pools_->shape.first_seen(current_.position));
+}
+
+void SequenceState::take_snapshot() {
+  if (current_.position > (snapshots_.empty() ? 0 : snapshots_.back().position))
+    snapshots_.push_back(share(current_, current_.position));
+}
+
+bool SequenceState::claim(int position) {
+  if (pools_ == nullptr) return true;
+  Moment moment = start();
+  moment.position = position;
+  const auto fill = [&](PageTable& table, const PagePool& pool, int first) {
+    if (table.pages_needed(first, position) > pool.free_pages()) return false;
+    std::vector<BlockCopy> none;
+    table.skip_to(first);
+    table.make_writable(first, position, none);
+    return true;
+  };
+  const StateShape& shape = pools_->shape;
+  if (shape.window > 0 && !fill(moment.window, pools_->window_blocks, shape.first_seen(position)))
+    return false;
+  if (shape.slots > 0 && !fill(moment.slot, pools_->slots, 0)) return false;
+  current_ = std::move(moment);
+  return true;
 }
 
 void SequenceState::spoil() {
   if (pools_ != nullptr) current_ = start();
 }
 
-bool SequenceState::drop_snapshot() {
-  if (snapshot_.position == 0) return false;
-  snapshot_ = {};
-  return true;
-}
+void SequenceState::drop_snapshot() { snapshots_.erase(snapshots_.begin() + (snapshots() > 2 ? 1 : 0)); }
 
 SequenceState::Moment SequenceState::start() const {
   return {.window = PageTable(pools_->window_blocks), .slot = PageTable(pools_->slots)};
@@ -74,21 +120,19 @@ SequenceState::Moment SequenceState::start() const {
 
 int SequenceState::resumable(const Moment& moment, int position) const {
   if (moment.position <= position) return moment.position;
-  return !pools_->recurrent && moment.window.first_position() <= first_seen(position) ? position : 0;
+  const StateShape& shape = pools_->shape;
+  return shape.slots == 0 && moment.window.first_position() <= shape.first_seen(position) ? position : 0;
 }
 
 SequenceState::Moment SequenceState::share(const Moment& moment, int position) const {
   Moment copy = start();
   copy.position = position;
-  if (position > 0 && pools_->recurrent) copy.slot = moment.slot.share(position);
-  if (position > 0 && pools_->window > 0) {
+  if (position > 0 && pools_->shape.slots > 0) copy.slot = moment.slot.share(position);
+  if (position > 0 && pools_->shape.window > 0) {
     copy.window = moment.window.share(position);
-    copy.window.forget_before(first_seen(position));
+    copy.window.forget_before(pools_->shape.first_seen(position));
   }
   return copy;
 }
-
-// The earliest position that a row at `position` reads.
-int SequenceState::first_seen(int position) const { return std::max(0, position - pools_->window + 1); }
 
 }  // namespace isotone

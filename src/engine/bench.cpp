@@ -24,7 +24,7 @@ class Workload {
       : runtime_(runtime), program_(program), scheduler_(runtime.schedule), sequences_(options.sequences) {
     for (Sequence& sequence : sequences_) {
       sequence.reuse_prefix = false;
-      sequence.snapshot_at = options.depth;
+      sequence.snapshot_at = {options.depth};
       scheduler_.add(sequence);
     }
     if (options.depth > 0) feed(options.depth, nullptr);

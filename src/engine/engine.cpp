@@ -4,24 +4,12 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "engine/attempt.h"
 #include "engine/cache_state.h"
 #include "engine/profile.h"
 
 namespace isotone {
 namespace {
-
-// A chat template may rewrite its last few tokens, such as an opening tag, when the turn is past.
-constexpr int kSnapshotMargin = 8;
-
-template <class Body>
-std::exception_ptr attempt(const Body& body) {
-  try {
-    body();
-    return nullptr;
-  } catch (...) {
-    return std::current_exception();
-  }
-}
 
 // Runs one part of a plan as a step of its own. `result` is that of the whole plan.
 void run_alone(Executor& executor, const Plan& plan, size_t index, std::span<float> result, size_t width) {
@@ -39,21 +27,14 @@ void run_alone(Executor& executor, const Plan& plan, size_t index, std::span<flo
 
 }  // namespace
 
-Engine::Engine(Runtime runtime) : runtime_(std::move(runtime)), scheduler_(runtime_.schedule) {
-  // Untouched, it takes no memory, and a step cannot fail for want of it after its plan is made.
-  result_.reserve(static_cast<size_t>(runtime_.schedule.max_outputs) * runtime_.info.vocabulary);
-  if (runtime_.gpu != nullptr) run_ahead_.emplace(*runtime_.gpu, runtime_.steps_ahead);
-}
-
-Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest request,
-                                 const OnStep& on_step, std::span<const int> message_ends) {
-  check_prompt(prompt);
+Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest request, const OnStep& on_step,
+                                 std::span<const int> message_ends) {
+  check_tokens(prompt, 1);
   if (request.max_tokens == 0) return {};
   const auto job = std::make_shared<Job>();
   job->sequence.tokens.assign(prompt.begin(), prompt.end());
   job->sequence.first_output = job->sequence.length() - 1;
-  job->sequence.snapshot_at = job->sequence.length() - kSnapshotMargin;
-  if (!message_ends.empty()) job->sequence.snapshot_at = message_ends.back();
+  job->sequence.snapshot_at = choose_snapshots(job->sequence.length(), message_ends);
   request.max_tokens = std::min(request.max_tokens, runtime_.info.context - job->sequence.length());
   job->request = std::move(request);
   return run(job, on_step);
@@ -66,7 +47,7 @@ std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first) {
   const auto job = std::make_shared<Job>();
   job->sequence.tokens.assign(ids.begin(), ids.end());
   job->sequence.first_output = static_cast<int>(first);
-  job->sequence.snapshot_at = static_cast<int>(first);
+  job->sequence.snapshot_at = {static_cast<int>(first)};
   job->logits.resize((ids.size() - first) * runtime_.info.vocabulary);
   run(job, [](std::span<NewToken>) { return true; });
   return std::move(job->logits);
@@ -75,53 +56,17 @@ std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first) {
 void Engine::check_tokens(std::span<const int32_t> ids, int room_for_reply) const {
   if (ids.empty()) fail_usage("the prompt has no tokens");
   if (std::cmp_greater(ids.size() + room_for_reply, runtime_.info.context)) {
-    fail("the prompt has {} tokens but the context holds {}{}; shorten it{}", ids.size(),
-         runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "",
-         runtime_.context_can_grow ? " or raise --context" : " to fit " + runtime_.context_key);
+    throw Error(
+        fmt::format("the prompt has {} tokens but the context holds {}{}; shorten it{}", ids.size(),
+                    runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "",
+                    runtime_.context_can_grow ? " or raise --context" : " to fit " + runtime_.context_key),
+        Error::Kind::too_long);
   }
   for (const int32_t id : ids) {
     if (id < 0 || id >= runtime_.token_limit) {
       fail("token id {} is outside the model's vocabulary of {}", id, runtime_.token_limit);
     }
   }
-}
-
-Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_step) {
-  Lock lock(mutex_);
-  jobs_.push_back(job);
-  scheduler_.add(job->sequence);
-  std::vector<NewToken> tokens;
-  bool wanted = true;
-  std::exception_ptr error = attempt([&] {
-    while (wanted && !(job->done && job->unread.empty())) {
-      if (job->unread.empty() && stepping_) {
-        stepped_.wait(lock, [&, seen = steps_] { return steps_ != seen; });
-      } else if (job->unread.empty()) {
-        step(lock);
-      }
-      tokens.clear();
-      tokens.swap(job->unread);
-      lock.unlock();
-      wanted = on_step(tokens);
-      lock.lock();
-    }
-  });
-  if (!lock.owns_lock()) lock.lock();
-  job->done = true;
-  // The experts are counted when the job retires, which is only between steps.
-  if (stepping_ && !runtime_.routed.empty())
-    stepped_.wait(lock, [&, seen = steps_] { return steps_ != seen; });
-  if (!stepping_) retire_jobs();
-  // What went wrong beyond the point where the caller stopped is not the caller's concern.
-  if (!error && wanted) error = job->error;
-  if (error) std::rethrow_exception(error);
-  Outcome outcome{.cached_tokens = std::max(job->sequence.reused, 0),
-                  .experts = std::move(job->experts),
-                  .profile = std::move(job->profile)};
-  if (job->request.profile) outcome.profile.experts = outcome.experts;
-  if (job->request.profile) outcome.profile.kernels = list_kernels(*runtime_.executor);
-  if (run_ahead_) outcome.gpu = job->gpu;
-  return outcome;
 }
 
 void Engine::step(Lock& lock) {
@@ -145,7 +90,6 @@ void Engine::unlocked(Lock& lock, const std::function<void()>& work) {
   lock.lock();
   stepping_ = false;
   ++steps_;
-  stepped_.notify_all();
 }
 
 void Engine::step_on_host(Lock& lock, const Plan& plan) {

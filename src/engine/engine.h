@@ -1,5 +1,5 @@
-// The step loop. It has no thread of its own: callers take turns to run the next step for all of
-// them, so a lone caller pays for no hand-over and a slow callback holds up nobody else.
+// The step loop. A lone caller runs its own steps, and so pays for no hand-over. Several are stepped by a
+// thread of the engine's, so that the device waits for nobody's callback.
 #pragma once
 
 #include <condition_variable>
@@ -8,18 +8,23 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "engine/job.h"
 #include "engine/loading.h"
 #include "engine/run_ahead.h"
+#include "engine/sleepers.h"
 
 namespace isotone {
+
+class DiskCache;
 
 // Safe from many threads.
 class Engine {
  public:
-  // Gets the tokens that are new, if any, after each step. Returns false to stop.
+  // Gets the tokens that are new, if any, after each step of its own, and now and then while it
+  // waits. Returns false to stop.
   using OnStep = std::function<bool(std::span<NewToken> tokens)>;
 
   struct Outcome {
@@ -29,10 +34,10 @@ class Engine {
     std::optional<GpuStats> gpu;
   };
 
-  explicit Engine(Runtime runtime);
+  explicit Engine(Runtime runtime, const Warn& warn = warnings_of({}));
+  // No call may be running. Finishes writing to the disk cache.
+  ~Engine();
 
-  // Throws what generate() would for this prompt, before it waits or runs.
-  void check_prompt(std::span<const int32_t> prompt) const { check_tokens(prompt, 1); }
   // Ends at a stop id, at request.max_tokens, or when the context is full.
   // `message_ends` has, in rising order, the number of the prompt's tokens up to the end of each
   // message, its closing markup included: the places where another prompt may leave this one, at which
@@ -44,11 +49,27 @@ class Engine {
   std::vector<float> logits(std::span<const int32_t> ids, size_t first);
   // Throws unless the ids, and so many more, can be run. Both methods above begin with it.
   void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
+  ModelStatus status();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  // Work that needs the executor, or the cache to stand still.
+  struct Errand {
+    const std::function<void()>& work;
+    std::exception_ptr error;
+    bool done = false;
+  };
+
+  // The callers' side, in turns.cpp.
+  void open_disk_cache(const Warn& warn);
   Outcome run(const std::shared_ptr<Job>& job, const OnStep& on_step);
+  bool follow(Lock& lock, Job& job, const OnStep& on_step, int& saved);
+  void between_steps(Lock& lock, const std::function<void()>& work);
+  void drive();
+  void take_step(Lock& lock);
+
+  // One step, in engine.cpp.
   void step(Lock& lock);
   void step_on_host(Lock& lock, const Plan& plan);
   void unlocked(Lock& lock, const std::function<void()>& work);
@@ -66,11 +87,17 @@ class Engine {
 
   // Guards the members above and every job. It is released while the executor runs.
   std::mutex mutex_;
-  std::condition_variable stepped_;
   bool stepping_ = false;
-  uint64_t steps_ = 0;
+  int64_t steps_ = 0;
+  Sleepers sleepers_;
+  std::vector<Errand*> errands_;  // for the end of this step
+  std::condition_variable errands_done_;
+  std::thread driver_;  // started when two requests first meet
+  std::condition_variable crowded_;
+  bool closing_ = false;
+  std::unique_ptr<DiskCache> disk_;  // may be null
 
-  // These belong to the caller that is stepping.
+  // These belong to the thread that is stepping.
   std::vector<float> result_;
   std::vector<KernelTiming> timings_;
   std::vector<std::exception_ptr> errors_;  // one for each part of the plan

@@ -10,7 +10,6 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "config/execution_patch.h"
-#include "engine/cache_state.h"
 #include "engine/device.h"
 #include "engine/expert_load.h"
 #include "hub/hub.h"
@@ -23,6 +22,7 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = 1 << 20;
 constexpr int kGpuChunk = 2048;
+constexpr int kGpuMixedChunk = 1024;
 
 // Before any download. Capitals, as in the names of GGUF files, become small letters.
 void check_quantize(Config& config) {
@@ -42,10 +42,40 @@ bool can_download(const std::string& name) {
   return is_hub_name(name) && (!name.ends_with(".gguf") || name.find(':') != std::string::npos);
 }
 
-void lay_out_pages(SchedulerOptions& schedule, const Capacity& capacity, const Settings& settings) {
-  const int page_positions = settings.kv_layout == "contiguous" ? capacity.context : settings.page_size;
-  schedule.pages = divide_up(capacity.context, page_positions) * capacity.sequences;
-  schedule.blocks_per_page = divide_up(page_positions, kBlockPositions);
+// About a quarter of a second's work, but enough rows for the kernels to run near their best.
+int choose_mixed_chunk(const Program& program, int threads) {
+  constexpr int64_t kThreadOperations = 25'000'000'000;
+  constexpr int64_t kUnit = 16;
+  const int32_t token = 0;
+  const StepSequence sequence{.rows = 1};
+  int64_t operations = 1;
+  for (const Operation& operation : program.operations) {
+    operations += count_work(program, operation.action, {{&token, 1}, {&sequence, 1}}, DType::f16).operations;
+  }
+  const int64_t rows = round_up(threads * kThreadOperations / operations, kUnit);
+  return static_cast<int>(std::clamp<int64_t>(rows, 2 * kUnit, kMaxContext));
+}
+
+// The pages that a GPU has room for are fewer than the runtime asked for.
+void fit_to_gpu(Runtime& runtime, int blocks, const Settings& settings, const Warn& warn) {
+  SchedulerOptions& schedule = runtime.schedule;
+  const int context = runtime.info.context;
+  const int context_pages = divide_up(context, schedule.blocks_per_page * kBlockPositions);
+  const int pages = blocks / schedule.blocks_per_page;
+  if (pages >= context_pages) {
+    // A tenth is left for graphs, and for steps with many outputs.
+    schedule.pages = std::max(context_pages, pages - pages / 10);
+    if (!settings.cache_positions) return;
+    warn(fmt::format("the GPU's memory holds a cache of {} positions, not {}",
+                     schedule.pages * schedule.blocks_per_page * kBlockPositions, *settings.cache_positions));
+    return;
+  }
+  const int page_blocks = divide_up(settings.page_size, kBlockPositions);
+  runtime.info.context = blocks / page_blocks * settings.page_size;
+  if (settings.kv_layout == "contiguous") schedule.blocks_per_page = runtime.info.context / kBlockPositions;
+  schedule.pages = blocks / schedule.blocks_per_page;
+  warn(fmt::format("the GPU's memory holds a context of {} tokens, not the model's {}", runtime.info.context,
+                   context));
 }
 
 }  // namespace
@@ -146,10 +176,17 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
   Runtime runtime;
   SchedulerOptions& schedule = runtime.schedule;
   schedule.chunk = settings.chunk.value_or(is_gpu(device) ? kGpuChunk : schedule.chunk);
-  schedule.max_outputs = std::max(schedule.max_outputs, capacity.sequences);
-  lay_out_pages(schedule, capacity, settings);
+  if (capacity.shared) {
+    schedule.max_sequences = settings.max_sequences;
+    schedule.mixed_chunk = settings.mixed_chunk.value_or(
+        is_gpu(device) ? kGpuMixedChunk : choose_mixed_chunk(model.program, choose_threads(settings)));
+  }
+  schedule.max_outputs =
+      std::max(schedule.max_outputs, capacity.shared ? settings.max_sequences : capacity.sequences);
+  const CacheBudget budget(model.program, capacity, settings, is_gpu(device));
+  budget.lay_out_pages(schedule);
   // A GPU has no window pool, so there window layers use ordinary blocks.
-  if (!is_gpu(device)) schedule.state = choose_state_shape(model.program, schedule, capacity.sequences);
+  if (!is_gpu(device)) schedule.state = budget.choose_state_shape(schedule);
   runtime.routed = list_routed(model.program);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;
@@ -172,16 +209,13 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
     GpuOptions gpu_options = gpu_options_of(settings);
     gpu_options.token_limit = runtime.token_limit;
     const int page_blocks = divide_up(settings.page_size, kBlockPositions);
+    const int context_blocks =
+        round_up(divide_up(capacity.context, kBlockPositions), schedule.blocks_per_page) * capacity.sequences;
     gpu_options.least_cache_blocks =
-        capacity.may_shrink ? std::min(page_blocks, options.cache_blocks) : options.cache_blocks;
+        capacity.may_shrink ? std::min(page_blocks, context_blocks) : context_blocks;
     std::unique_ptr<GpuExecutor> gpu =
         make_gpu_executor(std::move(model.program), options, gpu_options, settings, warn);
-    if (gpu->cache_blocks() < options.cache_blocks) {
-      runtime.info.context = gpu->cache_blocks() / page_blocks * settings.page_size;
-      lay_out_pages(schedule, {.context = runtime.info.context}, settings);
-      warn(fmt::format("the GPU's memory holds a context of {} tokens, not the model's {}",
-                       runtime.info.context, capacity.context));
-    }
+    if (gpu->cache_blocks() < options.cache_blocks) fit_to_gpu(runtime, gpu->cache_blocks(), settings, warn);
     runtime.gpu = gpu.get();
     runtime.steps_ahead = gpu_options.ring_steps;
     runtime.executor = std::move(gpu);
@@ -189,6 +223,28 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
     runtime.executor = make_executor(std::move(model.program), options, settings, warn);
   }
   runtime.info.kernel_set = runtime.executor->kernel_set();
+  return runtime;
+}
+
+Runtime make_shared_runtime(LoadedModel model, const Checkpoint& checkpoint, const Config& config,
+                            const Warn& warn) {
+  const Settings& settings = config.values();
+  Capacity capacity{
+      .context = choose_context(model, settings, warn), .may_shrink = !settings.context, .shared = true};
+  if (settings.cache_positions && *settings.cache_positions < capacity.context) {
+    if (settings.context) {
+      fail_usage("{}: a cache of {} positions cannot hold a context of {}; raise it, or lower --context",
+                 config.source_of("kvcache.totalPositions"), *settings.cache_positions, capacity.context);
+    }
+    capacity.context = *settings.cache_positions;
+  }
+  DiskOptions disk = describe_for_disk(checkpoint, model.program, config);
+  Runtime runtime = make_runtime(std::move(model), capacity, settings, warn);
+  runtime.disk = std::move(disk);
+  if (capacity.context == settings.cache_positions) {
+    runtime.context_can_grow = false;
+    runtime.context_key = "kvcache.totalPositions";
+  }
   return runtime;
 }
 

@@ -7,10 +7,10 @@
 
 #include "backend/cuda/cuda.h"
 #include "config/config.h"
+#include "engine/cache_state.h"
+#include "engine/disk/identity.h"
 #include "engine/warn.h"
 #include "model/load.h"
-#include "program/executor.h"
-#include "schedule/scheduler.h"
 
 namespace isotone {
 
@@ -34,13 +34,6 @@ int choose_threads(const Settings& settings);
 // Throws for an encoder.
 void require_generation(const LoadedModel& model, const std::string& name);
 
-// What the cache must hold at once.
-struct Capacity {
-  int context = 0;
-  int sequences = 1;
-  bool may_shrink = false;  // to what a GPU has room for
-};
-
 struct Runtime {
   std::unique_ptr<Executor> executor;
   GpuExecutor* gpu = nullptr;  // the executor, if it is one
@@ -52,8 +45,12 @@ struct Runtime {
   bool context_can_grow = true;
   std::string context_key;  // the model's own setting for its context
   ModelInfo info;           // but for what depends on the tokenizer
+  DiskOptions disk;
 };
 
 Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn);
+// For any number of requests, with the disk cache if the settings name one.
+Runtime make_shared_runtime(LoadedModel model, const Checkpoint& checkpoint, const Config& config,
+                            const Warn& warn);
 
 }  // namespace isotone

@@ -35,11 +35,9 @@ Model::State::State(const std::string& name, const LoadOptions& options)
     LoadedModel model = load_configured(*checkpoint, settings);
     require_generation(model, name);
     for (const std::string& note : model.notes) warn(note);
-    const Capacity capacity{.context = choose_context(model, settings, warn),
-                            .may_shrink = !settings.context};
-    Runtime runtime = make_runtime(std::move(model), capacity, settings, warn);
+    Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn);
     info = runtime.info;
-    loaded_engine = std::make_unique<Engine>(std::move(runtime));
+    loaded_engine = std::make_unique<Engine>(std::move(runtime), warn);
   }
   prompts = std::make_unique<Prompts>(name, reading.get(), settings);
   add_model_defaults(config, prompts->text(), warn);
@@ -109,6 +107,10 @@ Model::Model(const std::string& name, const LoadOptions& options)
     : state_(std::make_shared<State>(name, options)) {}
 
 const ModelInfo& Model::info() const { return state_->info; }
+
+ModelStatus Model::status() const {
+  return state_->loaded_engine ? state_->loaded_engine->status() : ModelStatus();
+}
 
 Reply Model::chat(const std::vector<Message>& messages, const GenerateOptions& options) const {
   const Stopwatch call;

@@ -1,45 +1,30 @@
-// Turns sequences into steps. Every decoding sequence gets a row, and prompts share one chunk, oldest
-// first. When pages, window blocks or state slots run out, the youngest gives its own up, and computes
-// them again later.
+// Turns sequences into steps. They start in order of arrival, as the cache has room for them. Every
+// decoding sequence gets a row, and prompts share one chunk. When pages, window blocks or state slots
+// run out, kept prefixes give way, and then the youngest sequence, which computes again what it lost.
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
-#include "cache/prefix_cache.h"
 #include "program/step.h"
+#include "schedule/sequence.h"
 
 namespace isotone {
 
 struct SchedulerOptions {
-  int chunk = 512;       // the most prompt tokens in a step
-  int max_outputs = 64;  // the most rows of logits in a step
-  int pages = 0;         // enough for the longest sequence
+  static constexpr int kNoLimit = std::numeric_limits<int>::max();
+
+  int chunk = 512;             // the most prompt tokens in a step
+  int mixed_chunk = kNoLimit;  // the same while several sequences are running
+  int max_outputs = 64;        // the most rows of logits in a step
+  int max_sequences = kNoLimit;
+  int pages = 0;  // enough for the longest sequence
   int blocks_per_page = 1;
-  int kept_sequences = 4;  // finished ones whose pages wait for a prompt that continues them
-  StateShape state;        // enough for one step of one sequence
+  int kept_pages = kNoLimit;  // the most that finished sequences hold, unless the last alone has more
+  StateShape state;           // enough for one step of one sequence
 
   int max_rows() const { return chunk + max_outputs; }
-};
-
-// Its owner sets the first four members, and may append tokens between steps.
-struct Sequence {
-  std::vector<int32_t> tokens;
-  int first_output = 0;  // logits are wanted from this position on; it advances as they are given
-  bool reuse_prefix = true;
-  int snapshot_at = 0;  // a position to which a rewind, or another prompt, is likely to return
-
-  int computed = 0;     // positions that the cache holds
-  int reused = -1;      // positions found in the cache when it first ran
-  int alone_until = 0;  // it has its steps to itself until it has computed so many
-  PageTable table;
-  SequenceState state;
-
-  int length() const { return static_cast<int>(tokens.size()); }
-  // Records that the cache holds so many more positions.
-  void advance(int rows);
-  // Forgets every token from `position` on. Its state may have to go further back, and catch up.
-  void rewind(int position);
 };
 
 struct Plan {
@@ -69,22 +54,43 @@ class Scheduler {
   // Not between plan() and commit().
   void remove(Sequence& sequence);
 
-  // The next step, valid until the next call. It is empty only if every token is computed.
+  // The next step, valid until the next call. It is empty only if no running sequence has a token to compute.
   const Plan& plan();
   // Gives the plan's sequences pages for `steps` steps in all, each later one adding a token to every
-  // sequence. Returns `steps`, or 1 if some sequence is not ready for that or pages are short.
+  // sequence. Returns `steps`, or 1 if some sequence is not ready for that, if pages are short, or if there
+  // is recurrent state.
   int plan_ahead(int steps);
   // Records that one part of the plan has run.
   void commit(size_t part);
   // Records that the plan's copies were made but its step failed, which leaves recurrent state half
-  // updated. Each sequence goes back to its snapshot or its start, and then tries its rows alone.
+  // updated. Each sequence goes back to a snapshot or its start, and then tries its rows alone.
   void abandon();
 
+  // The longest start of `tokens` that running and finished sequences hold. Let go of it before plan().
+  Prefix find(std::span<const int32_t> tokens);
+  // The rest are for prefixes that come from elsewhere, and not between plan() and commit(). The first
+  // two take memory for the caller to fill from kept prefixes alone, and are false if that is too little.
+  bool claim_pages(PageTable& table, int begin, int end, std::vector<BlockCopy>& copies);
+  bool claim_state(SequenceState& state, int position);
+  void keep(std::span<const int32_t> tokens, PageTable table, SequenceState state);
+
+  const SchedulerOptions& options() const { return options_; }
+  const PagePool& pool() const { return pool_; }
+  int running() const { return running_; }
+  int waiting() const { return static_cast<int>(sequences_.size()) - running_; }
+  int64_t preemptions() const { return preemptions_; }
+
  private:
-  void adopt_prefix(Sequence& sequence);
-  bool try_append(size_t index, int& chunk);
+  void admit();
+  bool try_start(Sequence& sequence);
+  bool find_leader(Sequence& sequence, int resumable);
+  void stop(Sequence& sequence);
+  void share_chunk();
+  int next_end(const Sequence& sequence) const;
+  bool try_append(size_t index, int most_rows, int most_outputs);
   bool find_room(size_t index, int rows);
-  bool drop_snapshot();
+  bool free_pages_for(const PageTable& table, int begin, int end);
+  bool free_state_for(const SequenceState& state, int rows);
   void append(Sequence& sequence, int rows);
 
   SchedulerOptions options_;
@@ -92,6 +98,9 @@ class Scheduler {
   StatePools state_pools_;
   PrefixCache finished_;
   std::vector<Sequence*> sequences_;  // oldest first
+  std::vector<Sequence*> prompts_;    // scratch
+  int running_ = 0;
+  int64_t preemptions_ = 0;
   Plan plan_;
 };
 

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "cache/prefix_cache.h"
+#include "cache/page_table.h"
 #include "isotone/error.h"
 
 namespace isotone {
@@ -58,18 +58,6 @@ TEST_F(Cache, TheLastHolderOfAPageWritesInPlace) {
   const PageTable second = table_of(5).share(3);
   EXPECT_EQ(second.pages_needed(3, 6), 0);
   EXPECT_EQ(pool.free_pages(), 3);
-}
-
-TEST_F(Cache, FindsTheLongestPrefixAmongTheNewestSequences) {
-  PrefixCache cache(2);
-  cache.keep(Ids{1, 2, 3, 4}, table_of(4));
-  cache.keep(Ids{1, 5}, table_of(2));
-  cache.keep(Ids{1, 5, 6}, table_of(3));
-  EXPECT_EQ(cache.find(Ids{1, 2, 3, 9}).positions, 3);
-  EXPECT_EQ(cache.find(Ids{9}).positions, 0);
-  cache.keep(Ids{7}, table_of(1));
-  EXPECT_EQ(cache.find(Ids{1, 2, 3, 9}).positions, 1);
-  EXPECT_EQ(pool.free_pages(), 2);
 }
 
 }  // namespace

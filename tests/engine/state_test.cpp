@@ -4,48 +4,19 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <random>
 #include <thread>
 
-#include "engine/engine.h"
 #include "engine/gpu_support.h"
+#include "engine/replies.h"
 #include "isotone/tools.h"
 
 namespace isotone {
 namespace {
 
-using Ids = std::vector<int32_t>;
 using Floats = std::vector<float>;
-
-Ids random_ids(size_t count, uint32_t seed) {
-  std::mt19937 random(seed);
-  Ids ids(count);
-  for (int32_t& id : ids) id = static_cast<int32_t>(8 + random() % 56);
-  return ids;
-}
-
-Ids joined(Ids first, const Ids& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 bool same_bits(std::span<const float> left, std::span<const float> right) {
   return left.size() == right.size() && std::memcmp(left.data(), right.data(), left.size_bytes()) == 0;
-}
-
-// The ids and log probabilities of a seeded reply.
-using Text = std::vector<std::pair<int32_t, float>>;
-
-Text sample(Engine& engine, const Ids& prompt, int tokens, int* cached = nullptr) {
-  Text text;
-  const Engine::Outcome outcome =
-      engine.generate(prompt, {.max_tokens = tokens, .rule = {.temperature = 3, .seed = 5}, .logprobs = true},
-                      [&](std::span<NewToken> fresh) {
-                        for (const NewToken& token : fresh) text.emplace_back(token.id, token.logprob);
-                        return true;
-                      });
-  if (cached != nullptr) *cached = outcome.cached_tokens;
-  return text;
 }
 
 // Runs a step that holds token 7, so that state changes, and then fails.

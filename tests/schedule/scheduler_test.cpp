@@ -74,6 +74,115 @@ TEST(Scheduler, ARewoundSequenceGoesOnFromThere) {
   EXPECT_EQ(plan.output_rows, (std::vector{0}));
 }
 
+TEST(Scheduler, APromptTakesSmallerChunksInCompany) {
+  Scheduler scheduler({.chunk = 32, .mixed_chunk = 8, .pages = 8});
+  Sequence reader = prompt_of(200, 100);
+  Sequence decoder = prompt_of(1, 0);
+  scheduler.add(reader);
+  EXPECT_EQ(step(scheduler), (std::vector{32}));
+  scheduler.add(decoder);
+  EXPECT_EQ(step(scheduler), (std::vector{7, 1}));
+  decoder.tokens.push_back(9);
+  EXPECT_EQ(step(scheduler), (std::vector{8, 1}));
+  scheduler.remove(decoder);
+  EXPECT_EQ(step(scheduler), (std::vector{32}));
+}
+
+TEST(Scheduler, AShortPromptOvertakesLongOnesAndTheOldestStillMoves) {
+  Scheduler scheduler({.chunk = 20, .pages = 40});
+  std::list<Sequence> sequences;
+  for (const int length : {900, 500, 7}) scheduler.add(sequences.emplace_back(prompt_of(length, length)));
+  EXPECT_EQ(step(scheduler), (std::vector{10, 3, 7}));
+}
+
+TEST(Scheduler, PromptsThatArriveTogetherComputeTheirCommonStartOnce) {
+  for (const StateShape& shape : {StateShape{}, {.slots = 16}, {.window = 70, .window_blocks = 64}}) {
+    Scheduler scheduler({.chunk = 128, .pages = 40, .state = shape});
+    std::list<Sequence> sequences;
+    for (int client = 0; client < 8; ++client) {
+      Sequence& sequence = sequences.emplace_back(prompt_of(310, 0));
+      if (client >= 4) sequence.tokens[300] = -client;
+      scheduler.add(sequence);
+    }
+    int rows = 0;
+    for (std::vector<int> parts; !(parts = step(scheduler)).empty();)
+      rows = std::accumulate(parts.begin(), parts.end(), rows);
+    EXPECT_EQ(rows, 310 + 3 * 1 + 4 * 10);
+  }
+}
+
+TEST(Scheduler, AFollowerGoesOnFromWhereItsLeaderWasCancelled) {
+  Scheduler scheduler({.chunk = 100, .pages = 20});
+  Sequence leader = prompt_of(300, 0);
+  Sequence follower = prompt_of(300, 0);
+  scheduler.add(leader);
+  scheduler.add(follower);
+  EXPECT_EQ(step(scheduler), (std::vector{100}));
+  EXPECT_EQ(scheduler.waiting(), 1);
+  scheduler.remove(leader);
+  EXPECT_EQ(step(scheduler), (std::vector{100}));
+  EXPECT_EQ(follower.reused, 100);
+}
+
+TEST(Scheduler, SequencesBeyondTheLimitWaitTheirTurn) {
+  Scheduler scheduler({.max_sequences = 2, .pages = 8});
+  std::list<Sequence> sequences;
+  for (const int length : {3, 4, 5}) scheduler.add(sequences.emplace_back(prompt_of(length, length)));
+  EXPECT_EQ(step(scheduler), (std::vector{3, 4}));
+  EXPECT_EQ(scheduler.running(), 2);
+  scheduler.remove(sequences.front());
+  EXPECT_EQ(step(scheduler), (std::vector{5}));
+}
+
+TEST(Scheduler, APreemptedSequenceLosesOnlyThePagesThatWereNeeded) {
+  Scheduler scheduler({.pages = 5});
+  Sequence older = prompt_of(64, 0);
+  Sequence younger = prompt_of(250, 1000);
+  scheduler.add(older);
+  scheduler.add(younger);
+  step(scheduler);
+  older.tokens.push_back(1);
+  younger.tokens.push_back(1);
+  EXPECT_EQ(step(scheduler), (std::vector{1}));
+  EXPECT_TRUE(step(scheduler).empty());
+  EXPECT_EQ(scheduler.preemptions(), 1);
+  scheduler.remove(older);
+  EXPECT_EQ(step(scheduler), (std::vector{251 - 3 * kBlockPositions}));
+}
+
+TEST(Scheduler, KeepsNoMorePagesThanItMayButAlwaysTheLastSequence) {
+  Scheduler scheduler({.pages = 100, .kept_pages = 3});
+  for (const auto& [length, kept] : {std::pair(100, 2), {101, 3}, {500, 8}, {10, 3}}) {
+    Sequence sequence = prompt_of(length, 1000 * length);
+    scheduler.add(sequence);
+    step(scheduler);
+    scheduler.remove(sequence);
+    EXPECT_EQ(scheduler.pool().kept_pages(), kept);
+    EXPECT_EQ(scheduler.pool().used_pages(), 0);
+  }
+}
+
+TEST(Scheduler, KeptPrefixesGiveWayToStepsAhead) {
+  Scheduler scheduler({.pages = 2});
+  Sequence finished = prompt_of(10, 1000);
+  scheduler.add(finished);
+  step(scheduler);
+  scheduler.remove(finished);
+  Sequence sequence = prompt_of(63, 0);
+  scheduler.add(sequence);
+  scheduler.plan();
+  EXPECT_EQ(scheduler.plan_ahead(4), 4);
+}
+
+TEST(Snapshots, FollowTheFirstAndTheLastTwoMessages) {
+  using Places = std::vector<int>;
+  EXPECT_EQ(choose_snapshots(103, Places{20, 40, 60, 80, 100}), (Places{20, 80, 100}));
+  EXPECT_EQ(choose_snapshots(1003, Places{20, 1000}), (Places{20, 936, 1000}));
+  EXPECT_EQ(choose_snapshots(100, Places{20, 100}), (Places{20, 92}));
+  EXPECT_EQ(choose_snapshots(100, {}), (Places{92}));
+  EXPECT_EQ(choose_snapshots(5, {}), Places());
+}
+
 // A cache that stores tokens for keys, under requests that arrive, share prefixes and leave at random.
 class Simulation {
  public:

@@ -17,7 +17,7 @@ uint64_t extend(uint64_t hash, int32_t token) { return (hash + token + 2) * 0x9E
 
 Sequence prompt_of(int length, int snapshot_at) {
   Sequence sequence{
-      .tokens = std::vector<int32_t>(length), .first_output = length - 1, .snapshot_at = snapshot_at};
+      .tokens = std::vector<int32_t>(length), .first_output = length - 1, .snapshot_at = {snapshot_at}};
   std::iota(sequence.tokens.begin(), sequence.tokens.end(), 0);
   return sequence;
 }
@@ -141,6 +141,27 @@ TEST(SequenceState, APromptResumesAtTheEndOfAnotherOrAtItsSnapshot) {
   }
 }
 
+TEST(SequenceState, WhereOnePromptLeftAnotherTheNextResumes) {
+  for (const StateShape& shape : {kRecurrent, kWindow}) {
+    Rig rig({.pages = 40, .state = shape});
+    for (const auto& [token, reused] : {std::pair(-1, 0), {-2, 0}, {-3, 150}}) {
+      Sequence sequence = prompt_of(500, 492);
+      sequence.tokens[150] = token;
+      EXPECT_EQ(rig.serve(std::move(sequence)), reused);
+    }
+  }
+}
+
+TEST(SequenceState, ALongConversationDoesNotPushOutItsSystemPrompt) {
+  Rig rig({.pages = 40, .state = kRecurrent});
+  EXPECT_EQ(rig.serve(prompt_of(60, 50)), 0);
+  for (int length = 80; length < 400; length += 20)
+    EXPECT_EQ(rig.serve(prompt_of(length, length - 5)), length - 20);
+  Sequence fresh = prompt_of(60, 0);
+  fresh.tokens[52] = -1;
+  EXPECT_EQ(rig.serve(std::move(fresh)), 50);
+}
+
 TEST(SequenceState, WindowLayersResumeWhereverTheirBlocksRemain) {
   Rig rig({.pages = 4, .state = kWindow});
   rig.serve(prompt_of(120, 0));
@@ -236,8 +257,9 @@ class Crowd {
     if (below(2) == 0) tokens.resize(tokens.size() - below(std::min<size_t>(tokens.size(), 12) + 1));
     for (int added = 1 + below(90); added > 0; --added) tokens.push_back(below(1000));
     const int length = static_cast<int>(tokens.size());
-    rig_.scheduler.add(requests_.emplace_back(
-        Sequence{.tokens = std::move(tokens), .first_output = length - 1, .snapshot_at = length - 8}));
+    rig_.scheduler.add(requests_.emplace_back(Sequence{.tokens = std::move(tokens),
+                                                       .first_output = length - 1,
+                                                       .snapshot_at = {length / 2 - 9, length - 8}}));
   }
 
   void fail_step() {

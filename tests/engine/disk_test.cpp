@@ -1,0 +1,175 @@
+// Prefixes that outlive their engine.
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "engine/replies.h"
+#include "engine/scratch_folder.h"
+
+namespace isotone {
+namespace {
+
+namespace fs = std::filesystem;
+
+const Ids kPrompt = random_ids(153, 1);
+const std::vector<int> kEnds{50, 150};
+
+class Disk : public testing::Test {
+ protected:
+  Engine start(const std::string& model, std::vector<Setting> settings = {}) {
+    settings.insert(settings.begin(), {"kvcache.directory", scratch.path("cache")});
+    return shared_engine(model, settings,
+                         [this](std::string_view message) { warnings.emplace_back(message); });
+  }
+
+  // Starts an engine for this one prompt, whose reply must be a cold run's. Returns the cached tokens.
+  int restart(const std::string& model, const Ids& prompt, const std::vector<Setting>& settings = {}) {
+    int cached = 0;
+    Engine engine = start(model, settings);
+    std::vector<Setting> diskless = settings;
+    diskless.push_back({"kvcache.directory", "null"});
+    Engine cold = start(model, diskless);
+    EXPECT_EQ(sample(engine, prompt, 4, &cached, kEnds), sample(cold, prompt, 4));
+    return cached;
+  }
+
+  std::vector<fs::path> entries() const {
+    std::vector<fs::path> paths(fs::directory_iterator(scratch.path("cache/prefixes")), {});
+    // Not the checksums of the model's files.
+    std::erase_if(paths, [](const fs::path& path) { return fs::file_size(path) < 100; });
+    return paths;
+  }
+
+  ScratchFolder scratch;
+  std::vector<std::string> warnings;
+};
+
+class DiskOfEachKind : public Disk, public testing::WithParamInterface<std::string> {};
+
+TEST_P(DiskOfEachKind, ARestartResumesAtMessagesAndAtTheEndOfTheReply) {
+  Ids continued = kPrompt;
+  {
+    Engine engine = start(GetParam());
+    for (const auto& token : sample(engine, kPrompt, 40, nullptr, kEnds)) continued.push_back(token.first);
+  }
+  EXPECT_EQ(restart(GetParam(), continued, {{"kvcache.pageSize", "128"}}), 192);
+  EXPECT_GE(restart(GetParam(), kPrompt, {{"kvcache.layout", "contiguous"}, {"kvcache.maxSeqLen", "200"}}),
+            150);
+  const Ids edited = joined({kPrompt.begin(), kPrompt.begin() + 66}, {1, 2, 3});
+  EXPECT_GE(restart(GetParam(), edited), 50);
+  EXPECT_THAT(warnings, testing::IsEmpty());
+}
+
+TEST_P(DiskOfEachKind, DamagedEntriesAreDroppedAndWrittenAgain) {
+  EXPECT_EQ(restart(GetParam(), kPrompt), 0);
+  bool truncate = false;
+  for (const fs::path& path : entries()) {
+    std::string bytes = scratch.read(path.string());
+    bytes[bytes.size() / 2] ^= 1;
+    scratch.write(path.string(), (truncate = !truncate) ? bytes.substr(0, bytes.size() - 1) : bytes);
+  }
+  EXPECT_EQ(restart(GetParam(), kPrompt), 0);
+  EXPECT_EQ(restart(GetParam(), kPrompt), 150);
+  EXPECT_THAT(warnings, testing::IsEmpty());
+}
+
+TEST_P(DiskOfEachKind, CallersRestoreOnePrefixTogether) {
+  restart(GetParam(), kPrompt);
+  Engine cold = shared_engine(GetParam());
+  const Text expected = sample(cold, kPrompt, 6);
+  Engine engine = start(GetParam());
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 4; ++caller) {
+    callers.emplace_back([&] {
+      int cached = 0;
+      EXPECT_EQ(sample(engine, kPrompt, 6, &cached, kEnds), expected);
+      EXPECT_GE(cached, 150);
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, DiskOfEachKind, testing::ValuesIn(kKindsOfModel));
+
+constexpr char kModel[] = "fixtures/llama";
+
+TEST_F(Disk, IsWrittenWhileTheEngineLives) {
+  Engine engine = start(kModel);
+  sample(engine, kPrompt, 1, nullptr, kEnds);
+  // Two whole blocks, and the third as far as the last message and as far as the end.
+  const auto written = [&] {
+    const fs::directory_iterator files(scratch.path("cache/prefixes"));
+    return std::count_if(begin(files), end(files), [](const fs::directory_entry& file) {
+      return file.path().extension() == ".prefix" && file.file_size() > 100;
+    });
+  };
+  for (int waits = 0; written() < 4 && waits < 6000; ++waits)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_GT(engine.status().disk_bytes, 0);
+  EXPECT_EQ(restart(kModel, kPrompt), 150);
+}
+
+TEST_F(Disk, TheNextTurnWritesOnlyWhatIsNew) {
+  restart(kModel, kPrompt);
+  const size_t before = entries().size();
+  restart(kModel, joined(kPrompt, random_ids(64, 2)));
+  // A whole block, and the two ends.
+  EXPECT_EQ(entries().size(), before + 3);
+}
+
+TEST_F(Disk, OtherNumericsOrAnotherProgramMiss) {
+  restart(kModel, kPrompt);
+  EXPECT_EQ(
+      restart(kModel, kPrompt, {{"engine.threads", "2"}, {"engine.chunk", "9"}, {"sampling.topK", "1"}}),
+      150);
+  for (const Setting& setting : std::vector<Setting>{
+           {"kvcache.kvDtype", "f32"},
+           {"engine.quantize", "q8_0"},
+           {"compute.activationDtype", "f32"},
+           {"engine.device", "reference"},
+           {"executionPatch.add",
+            R"({"step": {"id": "twice", "op": "scale", "factor": 2}, "insertAfter": "head"})"}}) {
+    EXPECT_EQ(restart(kModel, random_ids(50, 1), {setting}), 0) << setting.key;
+    EXPECT_EQ(restart(kModel, random_ids(50, 1), {setting}), 42) << setting.key;
+  }
+}
+
+TEST_F(Disk, ACopyOfTheModelHitsAndAChangedFileOfTheSameNameMisses) {
+  restart(kModel, kPrompt);
+  fs::copy(kModel, scratch.path("model"));
+  EXPECT_EQ(restart(scratch.path("model"), kPrompt), 150);
+  const std::string name = "model/model.safetensors";
+  const auto time = fs::last_write_time(scratch.path(name));
+  std::string weights = scratch.read(name);
+  weights[weights.size() - 400] ^= 1;
+  fs::last_write_time(scratch.write(name, weights), time);
+  EXPECT_EQ(restart(scratch.path("model"), kPrompt), 0);
+}
+
+TEST_F(Disk, StaysWithinItsBoundAndKeepsTheNewest) {
+  const std::vector<Setting> small{{"kvcache.directoryMaxMiB", "1"}, {"kvcache.kvDtype", "f32"}};
+  constexpr uint32_t kPrompts = 12;
+  for (uint32_t seed = 0; seed < kPrompts; ++seed) {
+    Engine engine = start(kModel, small);
+    sample(engine, random_ids(42, seed), 1);
+  }
+  uintmax_t total = 0;
+  for (const fs::path& path : entries()) total += fs::file_size(path);
+  EXPECT_LE(total, 1U << 20);
+  EXPECT_EQ(restart(kModel, random_ids(42, kPrompts - 1), small), 34);
+  EXPECT_EQ(restart(kModel, random_ids(42, 0), small), 0);
+}
+
+TEST_F(Disk, AFolderThatCannotBeWrittenDrawsOneWarningAndFailsNothing) {
+  scratch.write("cache", "a file in the way");
+  {
+    Engine engine = start(kModel);
+    const Text text = sample(engine, kPrompt, 2);
+    EXPECT_EQ(sample(engine, kPrompt, 2), text);
+  }
+  EXPECT_THAT(warnings, testing::ElementsAre("cannot keep prefixes in " + scratch.path("cache/prefixes") +
+                                             ": Not a directory"));
+  EXPECT_EQ(scratch.read("cache"), "a file in the way");
+}
+
+}  // namespace
+}  // namespace isotone

@@ -1,0 +1,188 @@
+// Many callers at once: what they share, how they wait, and that each gets the bits it gets alone.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <future>
+#include <thread>
+
+#include "engine/replies.h"
+
+namespace isotone {
+namespace {
+
+class Serving : public testing::TestWithParam<std::string> {
+ protected:
+  static Text cold(const Ids& prompt, int tokens) {
+    Engine engine = shared_engine(GetParam());
+    return sample(engine, prompt, tokens);
+  }
+};
+
+struct Request {
+  Ids prompt;
+  std::vector<int> message_ends;
+  int tokens = 0;
+  int arrival = 0;   // the step that it waits for, while anything runs
+  int patience = 0;  // callbacks before it is cancelled
+};
+
+std::vector<Request> mixed_requests(uint32_t seed) {
+  std::mt19937 random(seed);
+  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  std::vector<Request> requests;
+  for (int index = 0; index < 32; ++index) {
+    Request request{
+        .tokens = 1 + below(24), .arrival = below(60), .patience = below(4) == 0 ? below(8) : 1 << 30};
+    // A repeat, an edit or a continuation of an earlier prompt, or one of two system prompts.
+    const int kind = index == 0 ? 3 : below(4);
+    request.prompt = kind < 3 ? requests[below(index)].prompt : random_ids(45, below(2));
+    if (kind == 1 || request.prompt.size() > 120)
+      request.prompt.resize(1 + below(static_cast<int>(request.prompt.size()) / 2 + 1));
+    request.message_ends.push_back(static_cast<int>(request.prompt.size()));
+    if (kind != 0) request.prompt = joined(request.prompt, random_ids(1 + below(30), random()));
+    requests.push_back(std::move(request));
+  }
+  return requests;
+}
+
+TEST_P(Serving, MixedRequestsUnderATightPoolGetTheBitsTheyGetAlone) {
+  const std::vector<Request> requests = mixed_requests(7);
+  Engine shared = shared_engine(
+      GetParam(),
+      {{"kvcache.totalPositions", "256"}, {"engine.maxSequences", "6"}, {"engine.mixedChunk", "24"}});
+  std::vector<Text> texts(requests.size());
+  std::vector<std::jthread> callers;
+  for (size_t index = 0; index < requests.size(); ++index) {
+    callers.emplace_back([&, index] {
+      const Request& request = requests[index];
+      for (ModelStatus now = shared.status(); now.running > 0 && now.steps < request.arrival;
+           now = shared.status())
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      int calls = 0;
+      const auto collect = [&](std::span<NewToken> fresh) {
+        append(texts[index], fresh);
+        return calls++ < request.patience;
+      };
+      shared.generate(request.prompt, seeded_request(request.tokens), collect, request.message_ends);
+    });
+  }
+  callers.clear();
+  for (size_t index = 0; index < requests.size(); ++index) {
+    Text alone = cold(requests[index].prompt, requests[index].tokens);
+    if (requests[index].patience < 8) alone.resize(std::min(alone.size(), texts[index].size()));
+    EXPECT_EQ(texts[index], alone) << index;
+  }
+  // A step that held a cancelled request may still be running, and this waits for it.
+  sample(shared, {1}, 1);
+  const ModelStatus after = shared.status();
+  EXPECT_EQ(after.running + after.waiting + after.used_positions, 0);
+  EXPECT_EQ(after.cache_positions, 256);
+  EXPECT_GT(after.kept_positions, 0);
+}
+
+TEST_P(Serving, ConversationsResumeAtTheirMessages) {
+  Engine engine = shared_engine(GetParam());
+  const Ids system = random_ids(75, 1);
+  const Ids history = joined(system, random_ids(70, 2));
+  const Ids asked = joined(history, random_ids(70, 3));
+  sample(engine, joined(asked, {1, 2, 3}), 9, nullptr, {75, 145, 215});
+  // The next turn with the reply rewritten, an edited last turn, and another conversation.
+  for (const Ids& start : {asked, history, system}) {
+    const Ids prompt = joined(start, {4, 5, 6, 7});
+    int cached = 0;
+    EXPECT_EQ(sample(engine, prompt, 3, &cached), cold(prompt, 3));
+    EXPECT_EQ(cached, start.size());
+  }
+}
+
+TEST_P(Serving, ClientsWithOneSystemPromptComputeItAboutOnce) {
+  Engine engine = shared_engine(GetParam(), {{"engine.chunk", "16"}});
+  const Ids system = random_ids(100, 1);
+  std::vector<int> cached(6);
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 6; ++caller)
+    callers.emplace_back([&, caller] {
+      sample(engine, joined(system, {caller, 1, 2}), 2, &cached[caller], {100});
+    });
+  callers.clear();
+  std::sort(cached.begin(), cached.end());
+  EXPECT_EQ(cached, (std::vector{0, 100, 100, 100, 100, 100}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Serving, testing::ValuesIn(kKindsOfModel));
+
+// Its steps end only when the test says so.
+class HeldExecutor : public Executor {
+ public:
+  explicit HeldExecutor(std::shared_future<void> release) : release_(std::move(release)) {}
+
+  void run(const Step& /*step*/, std::span<float> result, std::vector<KernelTiming>* /*timings*/) override {
+    release_.wait();
+    std::fill(result.begin(), result.end(), 0.0F);
+  }
+  void copy_block(int32_t /*from*/, int32_t /*to*/) override {}
+  std::string kernel_set() const override { return "held"; }
+  std::vector<KernelInfo> kernels() const override { return {}; }
+
+ private:
+  std::shared_future<void> release_;
+};
+
+TEST(Callers, OneThatWaitsCanLeaveInTheMiddleOfAnothersStep) {
+  std::promise<void> release;
+  Engine engine({.executor = std::make_unique<HeldExecutor>(release.get_future()),
+                 .schedule = {.pages = 1},
+                 .token_limit = 8,
+                 .info = {.context = 64, .vocabulary = 8}});
+  std::jthread first([&] { EXPECT_EQ(sample(engine, {1}, 3).size(), 3U); });
+  while (engine.status().running == 0) std::this_thread::yield();
+  engine.generate(Ids{2}, seeded_request(50), [&](std::span<NewToken> fresh) {
+    EXPECT_TRUE(fresh.empty());
+    EXPECT_EQ(engine.status().waiting, 1);
+    return false;
+  });
+  release.set_value();
+  first.join();
+  EXPECT_EQ(engine.status().steps, 3);
+}
+
+TEST(Callers, OneThatIsStuckInItsCallbackHoldsUpNobodyEvenForItsPages) {
+  Engine engine = shared_engine("fixtures/llama", {{"kvcache.totalPositions", "64"}});
+  std::promise<void> stuck;
+  std::promise<void> others_done;
+  Text text;
+  std::jthread slow([&] {
+    engine.generate(Ids{1, 2}, seeded_request(20), [&](std::span<NewToken> fresh) {
+      if (text.empty()) {
+        stuck.set_value();
+        others_done.get_future().wait();
+      }
+      append(text, fresh);
+      return true;
+    });
+  });
+  stuck.get_future().wait();
+  EXPECT_EQ(sample(engine, {3, 4}, 5).size(), 5U);
+  others_done.set_value();
+  slow.join();
+  EXPECT_EQ(text, sample(engine, {1, 2}, 20));
+}
+
+TEST(CacheSize, LimitsTheContextAndMustHoldOneThatIsAskedFor) {
+  Engine engine = shared_engine("fixtures/llama", {{"kvcache.totalPositions", "128"}});
+  try {
+    sample(engine, random_ids(130, 1), 1);
+    FAIL();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), Error::Kind::too_long);
+    EXPECT_STREQ(error.what(),
+                 "the prompt has 130 tokens but the context holds 128, the reply included; shorten it to fit "
+                 "kvcache.totalPositions");
+  }
+  EXPECT_THROW(
+      shared_engine("fixtures/llama", {{"kvcache.totalPositions", "128"}, {"kvcache.maxSeqLen", "129"}}),
+      Error);
+}
+
+}  // namespace
+}  // namespace isotone
