@@ -88,6 +88,7 @@ class InlineParser {
   }
 
   emphasis(run) {
+    if (this.growing && this.at === this.text.length) return; // it may be only half of the run
     const before = this.text[this.at - run.length - 1] ?? " ";
     const { opens, closes } = sides(run, before, this.text[this.at] ?? " ");
     let rest = run;
@@ -97,8 +98,7 @@ class InlineParser {
       if (level < 0) break;
       rest = rest.slice(this.closeEmphasis(level, rest.length));
     }
-    if (!rest || (this.growing && this.at === this.text.length)) return;
-    if (opens) this.push(rest);
+    if (opens && rest) this.push(rest);
     else this.views.push(rest);
   }
 
