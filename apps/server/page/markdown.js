@@ -189,6 +189,7 @@ function paragraph(source, first) {
     return headingView(underline[1][0] === "=" ? 1 : 2, first.trim(), false);
   }
   const rest = takeWhile(source, (line) => !isBlank(line) && !startsBlock(line) && !tableColumns(source));
-  const text = [first, ...rest].map((line) => line.trim()).join("\n");
+  // Later lines keep their indent, because small models write code without a fence.
+  const text = [first.trim(), ...rest.map((line) => line.trimEnd())].join("\n");
   return h("p", { dir: "auto" }, inline(text, reachedTip(source)));
 }
