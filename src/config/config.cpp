@@ -89,6 +89,17 @@ bool read(const SettingSpec& /*spec*/, const Json& value, JsonObject& result) {
   return value.is_object();
 }
 
+bool read(const SettingSpec& spec, const Json& value, TokenNumbers& result) {
+  if (!value.is_object()) return false;
+  for (const auto& item : value.items()) {
+    auto& [id, number] = result.emplace_back();
+    const std::string& key = item.key();
+    std::from_chars(key.data(), key.data() + key.size(), id);
+    if (id < 0 || key != std::to_string(id) || !read(spec, item.value(), number)) return false;
+  }
+  return true;
+}
+
 template <class T>
 bool read(const SettingSpec& spec, const Json& value, std::optional<T>& result) {
   return read(spec, value, result.emplace());
@@ -122,6 +133,12 @@ Json as_json(const std::optional<T>& value) {
 }
 
 Json as_json(const std::string& value) { return value.empty() ? Json() : Json(value); }
+
+Json as_json(const TokenNumbers& value) {
+  Json object = Json::object();
+  for (const auto& [id, number] : value) object[std::to_string(id)] = number;
+  return object;
+}
 
 Json as_json(const JsonList& value) { return parse_json(value.text, ""); }
 

@@ -16,7 +16,8 @@ using MemberOfSettings = std::variant<Types Settings::*...>;
 struct SettingSpec {
   std::string_view key;
   MemberOfSettings<bool, std::optional<bool>, int, std::optional<int>, std::optional<uint32_t>, double,
-                   std::string, std::vector<std::string>, std::vector<int32_t>, JsonList, JsonObject>
+                   std::string, std::vector<std::string>, std::vector<int32_t>, TokenNumbers, JsonList,
+                   JsonObject>
       member;
   std::string_view meaning;
   double least = 0;  // of a number, or of each number in a list

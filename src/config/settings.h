@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace isotone {
@@ -20,6 +21,9 @@ struct JsonObject {
   std::string text = "{}";
 };
 
+// Token ids, each once, and a number for each.
+using TokenNumbers = std::vector<std::pair<int32_t, float>>;
+
 struct Settings {
   std::string device;  // empty for the fastest present
   std::optional<int> threads;
@@ -34,6 +38,9 @@ struct Settings {
   double min_p = 0;
   double repetition_penalty = 1;
   int repetition_penalty_window = 100;
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  TokenNumbers logit_bias;
   double greedy_threshold = 0.01;
   std::optional<uint32_t> seed;
   std::vector<std::string> stop;

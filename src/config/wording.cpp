@@ -42,6 +42,7 @@ std::string allowed_values(const SettingSpec& spec) {
         if (std::is_same_v<T, std::string>) return spec.choices.empty() ? "a name" : choices_of(spec);
         if (std::is_same_v<T, std::vector<std::string>>) return "a list of non-empty texts";
         if (std::is_same_v<T, std::vector<int32_t>>) return "a list of token ids";
+        if (std::is_same_v<T, TokenNumbers>) return "an object of token ids and numbers " + range_of(spec);
         if (std::is_same_v<T, JsonObject>) return "an object";
         if (std::is_same_v<T, JsonList>) return "a list";
         if (std::is_same_v<T, double>) return "a number " + range_of(spec);

@@ -29,11 +29,11 @@ void run_alone(Executor& executor, const Plan& plan, size_t index, std::span<flo
 
 Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest request, const OnStep& on_step,
                                  std::span<const int> message_ends) {
-  check_tokens(prompt, 1);
-  if (request.max_tokens == 0) return {};
+  check_tokens(prompt, request.max_tokens > 0 ? 1 : 0);
+  if (request.max_tokens == 0 && !request.score_prompt) return {};
   const auto job = std::make_shared<Job>();
   job->sequence.tokens.assign(prompt.begin(), prompt.end());
-  job->sequence.first_output = job->sequence.length() - 1;
+  job->sequence.first_output = request.score_prompt ? 0 : job->sequence.length() - 1;
   job->sequence.snapshot_at = choose_snapshots(job->sequence.length(), message_ends);
   request.max_tokens = std::min(request.max_tokens, runtime_.info.context - job->sequence.length());
   job->request = std::move(request);
@@ -103,17 +103,28 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
   const bool profile =
       std::any_of(jobs_.begin(), jobs_.end(), [](auto& job) { return job->request.profile; });
   errors_.assign(plan.parts.size(), nullptr);
-  for (const Plan::Part& part : plan.parts) job_of(part.sequence)->tally.start(*runtime_.executor);
+  std::vector<Job*> jobs;
+  for (const Plan::Part& part : plan.parts) jobs.push_back(job_of(part.sequence).get());
+  for (Job* job : jobs) job->tally.start(*runtime_.executor);
+  const auto rows_of = [&](const Plan::Part& part) {
+    return result.subspan(part.first_output * width, part.outputs * width);
+  };
 
   const GpuStatistics before = run_ahead_ ? runtime_.gpu->statistics() : GpuStatistics();
   const Stopwatch duration;
   bool ran = false;
-  unlocked(lock, [&] { ran = execute(plan, result, profile); });
+  unlocked(lock, [&] {
+    ran = execute(plan, result, profile);
+    for (size_t index = 0; ran && index < jobs.size(); ++index) {
+      if (!errors_[index])
+        jobs[index]->pick(rows_of(plan.parts[index]), width, runtime_.token_limit, sampler_);
+    }
+  });
 
   if (!ran) scheduler_.abandon();
   for (size_t index = 0; ran && index < plan.parts.size(); ++index) {
     const Plan::Part& part = plan.parts[index];
-    Job& job = *job_of(part.sequence);
+    Job& job = *jobs[index];
     if (run_ahead_) {
       add_gpu_work(job.gpu, before, runtime_.gpu->statistics());
       ++job.gpu.single_steps;
@@ -123,7 +134,7 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
       scheduler_.commit(index);
       if (job.request.profile)
         add_step(job.profile, timings_, job.age.ms() - duration.ms(), job.generated > 0);
-      if (part.outputs > 0) deliver(job, result.subspan(part.first_output * width, part.outputs * width));
+      if (part.outputs > 0) deliver(job, rows_of(part));
     });
     job.done = job.done || job.error;
     if (errors_[index]) job.fail(errors_[index]);
@@ -162,11 +173,7 @@ bool Engine::execute(const Plan& plan, std::span<float> result, bool profile) {
 }
 
 void Engine::deliver(Job& job, std::span<float> rows) {
-  if (!job.wants_logits()) {
-    // A head may be padded beyond the ids that can be fed back.
-    job.sample(rows.first(std::min<size_t>(rows.size(), runtime_.token_limit)), sampler_);
-    return;
-  }
+  if (!job.wants_logits()) return job.accept_picked();
   float* place = job.logits.data() + job.logits_filled;
   if (place != rows.data()) std::copy(rows.begin(), rows.end(), place);
   job.logits_filled += rows.size();

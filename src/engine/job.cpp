@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/fail.h"
 #include "sampling/diagnostics.h"
 
 namespace isotone {
@@ -22,17 +23,66 @@ Diagnostics diagnose(std::span<const float> row, int top, double log_total) {
   return result;
 }
 
+void score(NewToken& token, std::span<const float> row, int top) {
+  const double log_total = sampling::log_total(row);
+  token.logprob = static_cast<float>(row[token.id] - log_total);
+  if (top > 0) token.diagnostics = diagnose(row, top, log_total);
+}
+
+NewToken sample(Job& job, std::span<float> row, sampling::Sampler& sampler) {
+  const TokenRequest& request = job.request;
+  std::optional<grammar::Matcher>& matcher = job.picker.matcher;
+  if (request.grammar && !matcher) matcher.emplace(request.grammar, request.stop_ids);
+  sampling::Rule rule = request.rule;
+  // A grammar rules out special tokens itself, and may need a padding token that is ordinary text.
+  if (matcher) rule.masked_id = -1;
+  const sampling::Pick pick = sampler.pick(row, rule, job.sequence.tokens, job.generated, request.steering,
+                                           matcher ? matcher->mask() : std::span<const uint64_t>());
+  NewToken token{.id = pick.id, .saw_nan = pick.saw_nan};
+  if (matcher) {
+    if (!matcher->advance(token.id)) fail("the grammar refused token {}, which its mask allowed", token.id);
+    token.ends_grammar = matcher->is_finished();
+  }
+  if (request.logprobs || request.top > 0) score(token, row, request.top);
+  return token;
+}
+
 }  // namespace
 
-void Job::sample(std::span<float> row, sampling::Sampler& sampler) {
-  const sampling::Pick pick = sampler.pick(row, request.rule, sequence.tokens, generated);
-  NewToken token{.id = pick.id, .saw_nan = pick.saw_nan};
-  if (request.logprobs || request.top > 0) {
-    const double log_total = sampling::log_total(row);
-    token.logprob = static_cast<float>(row[pick.id] - log_total);
-    if (request.top > 0) token.diagnostics = diagnose(row, request.top, log_total);
+bool Job::needs_host() const {
+  const bool scores = request.score_prompt && generated == 0;
+  return wants_logits() || scores || request.top > 0 || request.profile || request.grammar ||
+         !request.steering.empty();
+}
+
+void Job::pick(std::span<float> rows, size_t width, size_t token_limit, sampling::Sampler& sampler) try {
+  for (; !wants_logits() && !rows.empty(); rows = rows.subspan(width)) {
+    const std::span<float> row = rows.first(std::min(width, token_limit));
+    if (request.score_prompt && generated == 0) {
+      if (picker.scored == 0) picker.tokens.push_back({.id = sequence.tokens[0], .in_prompt = true});
+      if (++picker.scored < sequence.length()) {
+        picker.tokens.push_back({.id = sequence.tokens[picker.scored], .in_prompt = true});
+        score(picker.tokens.back(), row, request.top);
+        continue;
+      }
+    }
+    if (request.max_tokens > 0) picker.tokens.push_back(sample(*this, row, sampler));
   }
-  accept(std::move(token));
+} catch (...) {
+  picker.error = std::current_exception();
+}
+
+void Job::accept_picked() {
+  if (picker.error) std::rethrow_exception(picker.error);
+  for (NewToken& token : picker.tokens) {
+    if (token.in_prompt) {
+      unread.push_back(std::move(token));
+    } else {
+      accept(std::move(token));
+    }
+  }
+  picker.tokens.clear();
+  done = done || (request.max_tokens == 0 && picker.scored == sequence.length());
 }
 
 void Job::accept(NewToken token) {
@@ -40,7 +90,7 @@ void Job::accept(NewToken token) {
   token.is_stop = std::find(stops.begin(), stops.end(), token.id) != stops.end();
   sequence.tokens.push_back(token.id);
   ++generated;
-  done = done || token.is_stop || generated == request.max_tokens;
+  done = done || token.is_stop || token.ends_grammar || generated == request.max_tokens;
   unread.push_back(std::move(token));
 }
 

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/expert_load.h"
 #include "engine/stopwatch.h"
 #include "grammar/compiler.h"
+#include "grammar/matcher.h"
 #include "isotone/generation.h"
 #include "sampling/sampler.h"
 #include "schedule/scheduler.h"
@@ -17,17 +19,20 @@
 namespace isotone {
 
 struct TokenRequest {
-  int max_tokens = 0;  // at least 1 to generate; 0 asks for logits instead
+  int max_tokens = 0;  // 0 asks for logits instead, unless the prompt is to be scored
   sampling::Rule rule;
+  sampling::Steering steering;
   std::vector<int32_t> stop_ids;
   std::shared_ptr<const grammar::Grammar> grammar;  // of the new tokens; null for any
   bool logprobs = false;
   int top = 0;
+  bool score_prompt = false;
   bool profile = false;
 };
 
 struct NewToken {
   int32_t id = 0;
+  bool in_prompt = false;  // with score_prompt, each of the prompt's tokens comes first
   bool is_stop = false;
   bool ends_grammar = false;  // its text counts, and the reply stops there because nothing may follow
   bool saw_nan = false;
@@ -35,10 +40,19 @@ struct NewToken {
   Diagnostics diagnostics;  // if asked for; without texts
 };
 
+// Turns a job's rows of logits into tokens. Only the caller that is stepping touches it, so it needs no lock.
+struct Picker {
+  std::optional<grammar::Matcher> matcher;
+  int scored = 0;                // of the prompt's rows
+  std::vector<NewToken> tokens;  // from the latest step
+  std::exception_ptr error;
+};
+
 struct Job {
   TokenRequest request;
   Sequence sequence;
   int generated = 0;
+  Picker picker;
   std::vector<NewToken> unread;
   std::vector<float> logits;  // every row asked for, one after another
   size_t logits_filled = 0;
@@ -50,9 +64,14 @@ struct Job {
   std::exception_ptr error;
   bool done = false;
 
-  bool wants_logits() const { return request.max_tokens == 0; }
-  // Picks a token from the logits after the sequence's last, and appends it.
-  void sample(std::span<float> row, sampling::Sampler& sampler);
+  bool wants_logits() const { return request.max_tokens == 0 && !request.score_prompt; }
+  // Whether a device's own sampler cannot serve it.
+  bool needs_host() const;
+  // Scores the prompt's rows, and picks a token from the one after the sequence's last. Ids from
+  // `token_limit` on are padding. It changes only `picker`, and does not throw.
+  void pick(std::span<float> rows, size_t width, size_t token_limit, sampling::Sampler& sampler);
+  // Hands on what pick() found, or throws what it met.
+  void accept_picked();
   // Appends a token, wherever it was picked.
   void accept(NewToken token);
   // Ends the job. Its pages cannot be trusted by another prompt.

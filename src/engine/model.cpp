@@ -43,6 +43,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
   add_model_defaults(config, prompts->text(), warn);
   warn_about_text(settings, prompts->text(), warn);
   info.has_tokenizer = prompts->text().tokenizer.has_value();
+  if (info.has_tokenizer) grammars.emplace(prompts->tokenizer());
   info.chat = prompts->chat_enabled();
   load_ms = loading.ms();
 }
@@ -56,17 +57,15 @@ Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const G
                              const Stopwatch& call) const {
   const Settings settings = request_settings(config, options);
   if (!settings.stop.empty() && !info.has_tokenizer) fail_usage("a stop text needs a model with a tokenizer");
-  for (const int32_t id : settings.stop_token_ids) {
-    if (loaded_engine && id >= info.vocabulary) {
-      fail_usage("stop token {} is outside the model's vocabulary of {}", id, info.vocabulary);
-    }
-  }
+  if (loaded_engine) check_token_ids(settings, info.vocabulary);
   TokenRequest request = make_request(settings, prompts->text(), chat);
   request.logprobs = options.logprobs;
   request.top = options.top;
+  request.score_prompt = options.score_prompt;
+  if (!chat) request.grammar = completion_grammar(options.schema, grammars);
   const uint32_t seed = request.rule.seed;
 
-  engine().check_tokens(prompt, 1);
+  engine().check_tokens(prompt, request.max_tokens > 0 ? 1 : 0);
   if (options.on_start) options.on_start(static_cast<int>(prompt.size()));
 
   ReplyBuilder builder(options, prompts->text().tokenizer, settings.stop, chat);

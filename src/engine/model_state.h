@@ -22,6 +22,7 @@ struct Model::State {
   Warn warn;
   Config config;
   std::unique_ptr<const Prompts> prompts;
+  std::optional<grammar::Compiler> grammars;  // if there is a tokenizer
   std::unique_ptr<Engine> loaded_engine;
   ModelInfo info;
   double load_ms = 0;

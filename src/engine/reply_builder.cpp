@@ -20,14 +20,18 @@ ReplyBuilder::ReplyBuilder(const GenerateOptions& options, const std::optional<T
 }
 
 bool ReplyBuilder::add(NewToken& token) {
-  reply_.ids.push_back(token.id);
-  if (options_.logprobs) reply_.logprobs.push_back(token.logprob);
   for (Diagnostics::Candidate& candidate : token.diagnostics.top) {
     if (tokenizer_) candidate.text = text_of(*tokenizer_, candidate.id);
   }
+  if (token.in_prompt) {
+    reply_.prompt.push_back({token.id, token.logprob, std::move(token.diagnostics)});
+    return true;
+  }
+  reply_.ids.push_back(token.id);
+  if (options_.logprobs) reply_.logprobs.push_back(token.logprob);
   if (options_.on_token) options_.on_token({token.id, token.logprob, token.diagnostics});
   if (options_.top > 0) reply_.diagnostics.push_back(std::move(token.diagnostics));
-  met_stop_id_ = token.is_stop;
+  met_stop_id_ = token.is_stop || token.ends_grammar;
   if (decoder_ && !token.is_stop) emit(stops_.push(decoder_->push(token.id)));
   return !met_stop_id_ && !stops_.stopped();
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "base/fail.h"
@@ -14,6 +15,19 @@ constexpr int kRawMaxTokens = 256;
 
 bool contains(const std::vector<int32_t>& ids, int32_t id) {
   return std::find(ids.begin(), ids.end(), id) != ids.end();
+}
+
+TokenNumbers checked_bias(TokenNumbers bias) {
+  for (const auto& [id, amount] : bias) {
+    if (std::fabs(amount) <= sampling::kFullBias) continue;
+    fail_usage("the request: the logit bias of token {} must be a number from -100 to 100, not {}", id,
+               amount);
+  }
+  std::sort(bias.begin(), bias.end());
+  const auto twice = std::adjacent_find(bias.begin(), bias.end(),
+                                        [](auto one, auto next) { return one.first == next.first; });
+  if (twice != bias.end()) fail_usage("the request: token {} has two logit biases", twice->first);
+  return bias;
 }
 
 }  // namespace
@@ -29,6 +43,8 @@ Settings request_settings(Config config, const GenerateOptions& options) {
   set("sampling.topP", options.top_p);
   set("sampling.minP", options.min_p);
   set("sampling.repetitionPenalty", options.repetition_penalty);
+  set("sampling.presencePenalty", options.presence_penalty);
+  set("sampling.frequencyPenalty", options.frequency_penalty);
   set("sampling.seed", options.seed);
   set("sampling.ignoreEos", options.ignore_eos);
   if (options.stop_ids) {
@@ -39,6 +55,7 @@ Settings request_settings(Config config, const GenerateOptions& options) {
   for (const std::string& stop : settings.stop) {
     if (stop.empty()) fail_usage("{}: a stop text must not be empty", kSource);
   }
+  if (!options.logit_bias.empty()) settings.logit_bias = checked_bias(options.logit_bias);
   if (!settings.seed) settings.seed = std::random_device()();
   return settings;
 }
@@ -50,7 +67,13 @@ TokenRequest make_request(const Settings& settings, const LoadedText& text, bool
   if (!settings.ignore_eos) {
     request.stop_ids.insert(request.stop_ids.end(), text.stop_ids.begin(), text.stop_ids.end());
   }
+  request.steering = {.presence_penalty = static_cast<float>(settings.presence_penalty),
+                      .frequency_penalty = static_cast<float>(settings.frequency_penalty),
+                      .bias = settings.logit_bias};
   const int32_t pad = text.pad_id.value_or(-1);
+  const bool wants_pad = contains(text.stop_ids, pad) || contains(request.stop_ids, pad) ||
+                         std::any_of(settings.logit_bias.begin(), settings.logit_bias.end(),
+                                     [pad](auto bias) { return bias.first == pad && bias.second > 0; });
   const auto temperature = static_cast<float>(settings.temperature);
   request.rule = {.greedy = settings.temperature < settings.greedy_threshold || temperature == 0,
                   .temperature = temperature,
@@ -59,9 +82,26 @@ TokenRequest make_request(const Settings& settings, const LoadedText& text, bool
                   .min_p = static_cast<float>(settings.min_p),
                   .penalty = static_cast<float>(settings.repetition_penalty),
                   .penalty_window = settings.repetition_penalty_window,
-                  .masked_id = contains(text.stop_ids, pad) || contains(request.stop_ids, pad) ? -1 : pad,
+                  .masked_id = wants_pad ? -1 : pad,
                   .seed = settings.seed.value_or(0)};
   return request;
+}
+
+void check_token_ids(const Settings& settings, int vocabulary) {
+  const auto check = [&](std::string_view role, int32_t id) {
+    if (id < 0 || id >= vocabulary)
+      fail_usage("{} {} is outside the model's vocabulary of {}", role, id, vocabulary);
+  };
+  for (const int32_t id : settings.stop_token_ids) check("stop token", id);
+  for (const auto& bias : settings.logit_bias) check("the logit bias's token", bias.first);
+}
+
+std::shared_ptr<const grammar::Grammar> completion_grammar(const std::string& schema,
+                                                           const std::optional<grammar::Compiler>& compiler) {
+  if (schema.empty()) return nullptr;
+  if (!compiler) fail_usage("a schema needs a model with a tokenizer");
+  return compiler->compile(
+      grammar::sequence({grammar::whitespace(), compiler->schema(schema, "the schema").json()}));
 }
 
 }  // namespace isotone

@@ -13,9 +13,7 @@ bool RunAhead::has_steps() const {
 bool RunAhead::begin(Scheduler& scheduler, const Plan& plan, std::vector<std::shared_ptr<Job>> jobs) {
   riders_.clear();
   draws_.clear();
-  const auto needs_host = [](const auto& job) {
-    return job->wants_logits() || job->request.top > 0 || job->request.profile;
-  };
+  const auto needs_host = [](const auto& job) { return job->needs_host(); };
   if (std::exchange(failed_, false) || plan.output_rows.empty() ||
       std::any_of(jobs.begin(), jobs.end(), needs_host))
     return false;

@@ -32,7 +32,8 @@ struct Rule {
 };
 
 // The weight of the best candidate. The weights of 2^23 tokens fit in one sum.
-constexpr uint64_t kFullWeight = uint64_t{1} << 40;
+constexpr int kWeightBits = 40;
+constexpr uint64_t kFullWeight = uint64_t{1} << kWeightBits;
 
 // Output n, counted from 0, of the generator Mulberry32.
 ISOTONE_SHARED uint32_t mulberry32(uint32_t seed, uint32_t n) {
@@ -57,20 +58,25 @@ ISOTONE_SHARED uint64_t rank(float logit, int32_t id) {
 
 ISOTONE_SHARED int32_t id_of(uint64_t rank) { return static_cast<int32_t>(~static_cast<uint32_t>(rank)); }
 
+// exp(x - n ln 2), for a float or for lanes of them.
+template <class Value>
+ISOTONE_SHARED Value exp_remainder(Value x, Value n) {
+  // ln 2 is split so that the first product is exact.
+  const Value r = (x - n * 0.693359375F) + n * 2.12194440e-4F;
+  Value series = (1.0F / 720) * r + 1.0F / 120;
+  series = series * r + 1.0F / 24;
+  series = series * r + 1.0F / 6;
+  series = series * r + 0.5F;
+  series = series * r + 1.0F;
+  return series * r + 1.0F;
+}
+
 // kFullWeight * exp((logit - best) / temperature), rounded down, for logit <= best.
 ISOTONE_SHARED uint64_t weight(float logit, float best, float temperature) {
   const float x = (logit - best) / temperature;
   if (!(x > -28.0F)) return 0;
   const int n = static_cast<int>(x * 1.44269504F - 0.5F);
-  // ln 2 is split so that the first product is exact.
-  const float r = (x - static_cast<float>(n) * 0.693359375F) + static_cast<float>(n) * 2.12194440e-4F;
-  float series = 1.0F / 720;
-  series = series * r + 1.0F / 120;
-  series = series * r + 1.0F / 24;
-  series = series * r + 1.0F / 6;
-  series = series * r + 0.5F;
-  series = series * r + 1.0F;
-  series = series * r + 1.0F;
+  const float series = exp_remainder(x, static_cast<float>(n));
   return static_cast<uint64_t>(static_cast<int64_t>(series * static_cast<float>(kFullWeight))) >> -n;
 }
 

@@ -27,17 +27,20 @@ void keep_best(std::vector<Candidate>& candidates, size_t count) {
 
 }  // namespace
 
-bool select_best(std::span<const float> logits, size_t count, std::vector<Candidate>& best) {
+bool select_best(std::span<const float> logits, size_t count, std::vector<Candidate>& best,
+                 std::span<const uint64_t> mask) {
+  if (!mask.empty()) logits = logits.first(std::min(logits.size(), 64 * mask.size()));
   best.clear();
   bool saw_nan = false;
   // Ids rise, so a logit that only equals the bar has already lost the tie.
   float bar = -std::numeric_limits<float>::infinity();
   for (size_t begin = 0; begin < logits.size(); begin += kRun) {
     const size_t end = std::min(begin + kRun, logits.size());
-    if (end - begin == kRun && all_at_most(&logits[begin], bar)) continue;
+    const auto allowed = static_cast<uint32_t>(mask.empty() ? ~0U : mask[begin / 64] >> begin % 64);
+    if (allowed == 0 || (end - begin == kRun && all_at_most(&logits[begin], bar))) continue;
     for (size_t id = begin; id < end; ++id) {
       const float logit = logits[id];
-      if (logit <= bar) continue;
+      if (logit <= bar || (allowed >> (id - begin) & 1) == 0) continue;
       if (std::isfinite(logit)) best.push_back({.rank = rank(logit, static_cast<int32_t>(id))});
       saw_nan = saw_nan || std::isnan(logit);
     }

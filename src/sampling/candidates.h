@@ -16,8 +16,10 @@ struct Candidate {
 inline bool is_better(const Candidate& left, const Candidate& right) { return left.rank > right.rank; }
 
 // Leaves in `best`, unordered and without weights, the `count` best finite logits, or all if there
-// are fewer. Returns whether any logit was NaN.
-bool select_best(std::span<const float> logits, size_t count, std::vector<Candidate>& best);
+// are fewer. A mask, unless it is empty, has a bit for each id that may be among them, from the lowest
+// bit of its first word. Returns whether any of their logits was NaN.
+bool select_best(std::span<const float> logits, size_t count, std::vector<Candidate>& best,
+                 std::span<const uint64_t> mask = {});
 
 // The index, best first, of the candidate whose running total of weights reaches `target`. Moves it
 // to that index and the better ones before it, in linear time.

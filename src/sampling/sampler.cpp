@@ -1,21 +1,29 @@
 #include "sampling/sampler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/fail.h"
 
 namespace isotone::sampling {
 
-Pick Sampler::pick(std::span<float> logits, const Rule& rule, std::span<const int32_t> history, uint32_t n) {
+Pick Sampler::pick(std::span<float> logits, const Rule& rule, std::span<const int32_t> history, uint32_t n,
+                   const Steering& steering, std::span<const uint64_t> mask) {
   penalise_and_mask(logits, rule, history);
+  steer(logits, steering, history.last(std::min<size_t>(n, history.size())));
+  mask = narrow_to_forced(logits, steering, mask);
   const size_t count = rule.greedy ? 1 : rule.top_k > 0 ? static_cast<size_t>(rule.top_k) : logits.size();
-  Pick result{.saw_nan = select_best(logits, count, candidates_)};
+  Pick result{.saw_nan = select_best(logits, count, candidates_, mask)};
   const bool found = !candidates_.empty();
   if (found) result.id = count == 1 ? id_of(candidates_[0].rank) : draw(logits, rule, n);
-  for (const auto& [id, logit] : originals_) logits[id] = logit;
-  if (!found) fail_no_candidate();
-  return result;
+  for (auto saved = originals_.rbegin(); saved != originals_.rend(); ++saved)
+    logits[saved->first] = saved->second;
+  if (found) return result;
+  const bool ruled_out = !mask.empty() || !steering.bias.empty();
+  if (!ruled_out || result.saw_nan) fail_no_candidate();
+  fail_usage(
+      "no token can come next: each one that fits is banned, is a stop token, or is not in the vocabulary");
 }
 
 void Sampler::penalise_and_mask(std::span<float> logits, const Rule& rule, std::span<const int32_t> history) {
@@ -32,6 +40,40 @@ void Sampler::penalise_and_mask(std::span<float> logits, const Rule& rule, std::
   // Each write starts from the original, so a repeated token is penalised once.
   for (const auto& [id, logit] : originals_) logits[id] = penalise(logit, rule.penalty);
   if (masks) logits[rule.masked_id] = -std::numeric_limits<float>::infinity();
+}
+
+void Sampler::steer(std::span<float> logits, const Steering& steering, std::span<const int32_t> reply) {
+  const auto add = [&](int32_t id, float amount) {
+    originals_.emplace_back(id, logits[id]);
+    logits[id] += amount;
+  };
+  if (steering.presence_penalty != 0 || steering.frequency_penalty != 0) {
+    counts_.resize(logits.size());
+    for (const int32_t id : reply) ++counts_[id];
+    for (const int32_t id : reply) {
+      const auto count = static_cast<float>(std::exchange(counts_[id], 0));
+      if (count > 0) add(id, -(count * steering.frequency_penalty + steering.presence_penalty));
+    }
+  }
+  for (const auto& [id, bias] : steering.bias) {
+    if (std::cmp_less(id, logits.size()))
+      add(id, bias > -kFullBias ? bias : -std::numeric_limits<float>::infinity());
+  }
+}
+
+// Where any forced token is possible, no other is.
+std::span<const uint64_t> Sampler::narrow_to_forced(std::span<const float> logits, const Steering& steering,
+                                                    std::span<const uint64_t> mask) {
+  forced_.clear();
+  for (const auto& [id, bias] : steering.bias) {
+    if (bias < kFullBias || std::cmp_greater_equal(id, logits.size()) || !std::isfinite(logits[id])) continue;
+    const size_t word = id / 64;
+    const uint64_t bit = uint64_t{1} << id % 64;
+    if (!mask.empty() && (word >= mask.size() || (mask[word] & bit) == 0)) continue;
+    forced_.resize(std::max(forced_.size(), word + 1));
+    forced_[word] |= bit;
+  }
+  return forced_.empty() ? mask : forced_;
 }
 
 int32_t Sampler::draw(std::span<const float> logits, const Rule& rule, uint32_t n) {

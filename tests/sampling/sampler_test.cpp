@@ -16,6 +16,7 @@ namespace isotone::sampling {
 namespace {
 
 using Ids = std::vector<int32_t>;
+using TokenBias = decltype(Steering::bias);
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
@@ -52,6 +53,67 @@ int32_t plain_pick(const std::vector<float>& logits, const Rule& rule, uint32_t 
   weights.resize(crossing(rule.top_p) + 1);
   std::erase_if(weights, [&](double value) { return value < rule.min_p; });
   return order[crossing(mulberry32(rule.seed, n) / 4294967296.0)];
+}
+
+TEST(Steering, PenaltiesCountTheReplyAloneAndTheLogitsAreRestored) {
+  const std::vector<float> original = {5, 4.5F, 3.9F, 3.2F};
+  const auto best = [&](const Steering& steering, uint32_t generated) {
+    std::vector<float> logits = original;
+    const Rule rule{.greedy = true, .penalty = 1.001F, .penalty_window = 9};
+    const int32_t id = Sampler().pick(logits, rule, Ids{2, 0, 0, 1}, generated, steering).id;
+    EXPECT_EQ(logits, original);
+    return id;
+  };
+  EXPECT_EQ(best({.presence_penalty = 1}, 3), 0);                                // 4, 3.5, 3.9
+  EXPECT_EQ(best({.frequency_penalty = 1}, 3), 2);                               // 3, 3.5, 3.9
+  EXPECT_EQ(best({.frequency_penalty = 1}, 4), 1);                               // 3, 3.5, 2.9
+  EXPECT_EQ(best({.presence_penalty = 1, .frequency_penalty = 1}, 4), 3);        // 2, 2.5, 1.9
+  EXPECT_EQ(best({.frequency_penalty = -1}, 1), 1);                              // 5, 5.5
+  EXPECT_EQ(best({.frequency_penalty = 1, .bias = {{0, 1}, {3, 0.5F}}}, 3), 0);  // 4, 3.5, 3.9, 3.7
+}
+
+TEST(Steering, AFullBiasBansOrForcesWithinTheMask) {
+  std::vector<float> logits = {500, 1, -500, 0};
+  const auto best = [&](const TokenBias& bias, const std::vector<uint64_t>& mask) {
+    return Sampler().pick(logits, {.temperature = 0.01F}, {}, 0, {.bias = bias}, mask).id;
+  };
+  EXPECT_EQ(best({{0, -100}}, {}), 1);
+  EXPECT_EQ(best({{2, 100}}, {}), 2);
+  EXPECT_EQ(best({{2, 100}, {3, 100}}, {}), 3);
+  EXPECT_EQ(best({{2, 100}}, {0b1010}), 1);
+  EXPECT_THROW(best({{1, -100}}, {0b0010}), Error);
+}
+
+TEST(Sampler, AMaskIsTheSameAsRemovingLogits) {
+  std::mt19937_64 random(5);
+  std::normal_distribution<float> normal(0, 2);
+  for (uint32_t n = 0; n < 40; ++n) {
+    std::vector<float> logits(300);
+    for (float& logit : logits) logit = normal(random);
+    const std::vector<uint64_t> mask = {random() & random(), 0, random(), uint64_t{1} << n};
+    std::vector<float> removed = logits;
+    for (size_t id = 0; id < logits.size(); ++id) {
+      if (id >= 256 || (mask[id / 64] >> id % 64 & 1) == 0) removed[id] = -kInfinity;
+    }
+    const Rule rule{.top_k = static_cast<int>(n % 4 * 5), .top_p = 0.9F};
+    EXPECT_EQ(Sampler().pick(logits, rule, {}, n, {}, mask).id, pick(removed, rule, {}, n));
+  }
+}
+
+// A device sums weight() itself, and must give the same log-probabilities.
+TEST(Diagnostics, TheTotalIsExactlyTheSumOfTheSharedWeights) {
+  std::mt19937 random(2);
+  for (const size_t size : {1, 7, 64, 9001}) {
+    for (const float spread : {0.0F, 1.0F, 8.0F}) {
+      std::vector<float> logits(size);
+      for (float& logit : logits) logit = spread * std::normal_distribution<float>()(random);
+      const float best = *std::max_element(logits.begin(), logits.end());
+      logits.insert(logits.begin(), {kNan, kInfinity, -kInfinity, best - 28, best - 27.9F});
+      uint64_t total = 0;
+      for (const float logit : logits) total += std::isfinite(logit) ? weight(logit, best, 1) : 0;
+      EXPECT_EQ(log_total(logits), best + std::log(static_cast<double>(total) / kFullWeight));
+    }
+  }
 }
 
 TEST(Mulberry32, GivesTheOutputsOfTheSequentialGenerator) {

@@ -1,0 +1,1 @@
+isotone_test(grammar isotone_grammar)
