@@ -78,7 +78,7 @@ Flags server_flags() {
        .value = "NAME",
        .help = "Accept requests with this unknown field",
        .list = true},
-      {"--parallel", "N", "The most requests that run at once (default: 64)"},
+      {"--parallel", "N", "The most requests that run at once (default: 64)", "engine.maxSequences"},
       {"--queue", "N", "The most that wait for their turn (default: 256)"},
       {"--idle", "SECONDS", "Drop a client that stalls for this long (default: 60)"},
   };

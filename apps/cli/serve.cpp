@@ -46,7 +46,7 @@ server::ServerOptions server_options(const Arguments& arguments) {
   if (options.host.empty()) wrong_usage("--host must not be empty");
   options.port = count_between(arguments, "--port", options.port, 0, kLastPort);
   options.parallel = count_between(arguments, "--parallel", options.parallel, 1, kMostParallel);
-  options.queue = count_between(arguments, "--queue", options.queue, 0, kLongestQueue);
+  options.queue = count_between(arguments, "--queue", options.queue, 1, kLongestQueue);
   options.connections = std::max(options.connections, (options.parallel + options.queue) * 3 / 2);
   using std::chrono::seconds;
   options.idle = seconds(count_between(arguments, "--idle", options.idle / seconds(1), 1, kSecondsInADay));

@@ -45,7 +45,7 @@ class Run {
 
   void one(int index) {
     std::atomic<bool>& prefilled = prefilled_[index / generation_.choices];
-    // Later choices wait, to find the prompt in the cache.
+    // Later choices wait, so that the first one's count of cached tokens is that of the request.
     if (index % generation_.choices > 0) prefilled.wait(false);
     try {
       if (!unwanted()) reply(index, prefilled);

@@ -16,6 +16,17 @@ std::string series(std::string_view name, int64_t value, std::string_view help) 
          fmt::format("isotone_{} {}\n", name, value);
 }
 
+std::string engine_text(const ModelStatus& status) {
+  return series("sequences_running", status.running, "Sequences that take part in steps.") +
+         series("sequences_waiting", status.waiting, "Sequences that wait for room in the cache or a step.") +
+         series("cache_positions", status.cache_positions, "Positions that the cache has room for.") +
+         series("cache_used_positions", status.used_positions, "Positions that requests use.") +
+         series("cache_kept_positions", status.kept_positions, "Positions kept for later prompts.") +
+         series("cache_disk_bytes", status.disk_bytes, "Size of the prefixes on disk.") +
+         series("steps_total", status.steps, "Steps of the model.") +
+         series("preemptions_total", status.preemptions, "Times that a sequence gave up its pages.");
+}
+
 }  // namespace
 
 void Metrics::Histogram::add(double seconds) {
@@ -48,10 +59,11 @@ void Metrics::add_first_token(double seconds) {
   first_token_.add(seconds);
 }
 
-std::string Metrics::text(WorkerPool::Load load, const Model*) const {
+std::string Metrics::text(WorkerPool::Load load, const Model* model) const {
   std::string lines = series("requests_running", load.running, "Workers in use, of --parallel.") +
                       series("requests_queued", load.queued, "Requests that wait for a worker.") +
                       series("peak_resident_bytes", peak_resident_bytes(), "The most memory held so far.");
+  if (model != nullptr) lines += engine_text(model->status());
   const std::lock_guard lock(mutex_);
   lines += heading("requests_total", "counter", "Requests by route and status; 499 if the client left.");
   for (const auto& [labels, count] : requests_) {

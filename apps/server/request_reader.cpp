@@ -53,8 +53,9 @@ bool RequestReader::read_head(std::string& input) {
   if (!parser_->got_some()) input.erase(0, input.find_first_not_of("\r\n"));
   // Beast's own limit counts only what it has not yet taken.
   parser_->head_bytes += parser_->take(input);
-  if (parser_->head_bytes > kMaxHeadBytes) refuse_head();
-  if (!parser_->is_header_done()) return false;
+  const bool done = parser_->is_header_done();
+  if (parser_->head_bytes + (done ? 0 : input.size()) > kMaxHeadBytes) refuse_head();
+  if (!done) return false;
   const auto& fields = parser_->get();
   const size_t codings = fields.count(http::field::transfer_encoding);
   if (codings > 1 ||

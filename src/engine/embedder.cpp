@@ -110,7 +110,8 @@ struct Embedder::State {
 ModelKind kind_of_model(const std::string& name, const LoadOptions& options) {
   const Config config = read_config({.config_file = options.config_file, .settings = options.settings});
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
-  const Program program = load_configured(*checkpoint, config.values(), {.head = false}).program;
+  const Program program =
+      load_model(*checkpoint, {.head = false, .overrides = config.values().model_overrides.text}).program;
   const EmbeddingSettings model = read_embedding_settings(*checkpoint, program.values[program.result].width);
   if (model.scores) return ModelKind::cross_encoder;
   return model.pooling || !is_causal(program) ? ModelKind::embedder : ModelKind::generator;
