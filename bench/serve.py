@@ -75,7 +75,10 @@ def throughput(options: argparse.Namespace) -> Table:
     title = f"{options.clients} clients, {options.prompt} + {options.new} tokens"
     table = [[title, "New tokens a second", "While all decode", "Isotone's ratios"]]
     for name, own in medians.items():
-        ratios = (f"{ours / theirs:.2f}" if theirs else "-" for ours, theirs in zip(medians["Isotone"], own, strict=True))
+        ratios = (
+            f"{ours / theirs:.2f}" if theirs else "-"
+            for ours, theirs in zip(medians["Isotone"], own, strict=True)
+        )
         table.append([name, *(f"{rate:,.1f}" for rate in own), " / ".join(ratios)])
     return table
 
@@ -88,9 +91,13 @@ def first_token(options: argparse.Namespace) -> Table:
             for cases in [["Cold", "Cached"], ["After a restart"]]:
                 with serve(*isotone(options, 2 * options.cached), "--cache-dir", folder) as server:
                     for case in cases:
-                        samples[case].append(server.complete(prefix + prompt_of(case, options.tail, options), 1))
+                        samples[case].append(
+                            server.complete(prefix + prompt_of(case, options.tail, options), 1)
+                        )
     times = {case: median(reply.end - reply.start for reply in replies) for case, replies in samples.items()}
-    table = [[f"{options.cached:,} + {options.tail} tokens", "First token, ms", "Cached tokens", "Times sooner"]]
+    table = [
+        [f"{options.cached:,} + {options.tail} tokens", "First token, ms", "Cached tokens", "Times sooner"]
+    ]
     for case, seconds in times.items():
         cached = min(reply.cached_tokens for reply in samples[case])
         table.append([case, f"{1000 * seconds:,.1f}", f"{cached:,}", f"{times['Cold'] / seconds:.1f}"])
@@ -126,7 +133,9 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--isotone", type=program, default=str(BUILD / "isotone"), metavar="PATH")
     parser.add_argument("--peer", type=named_program, action="append", default=[], metavar="[NAME=]PATH")
-    parser.add_argument("--peer-flags", action="append", help="each set is timed (default: -fa on); write it with =")
+    parser.add_argument(
+        "--peer-flags", action="append", help="each set is timed (default: -fa on); write it with ="
+    )
     counts = {
         "threads": (len(os.sched_getaffinity(0)), "for every server"),
         "rounds": (3, "of which the median counts"),
@@ -139,7 +148,9 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         "vocabulary": (10000, "ids stay below this"),
     }
     for name, (default, meaning) in counts.items():
-        parser.add_argument(f"--{name}", type=positive, default=default, metavar="N", help=f"{meaning} ({default})")
+        parser.add_argument(
+            f"--{name}", type=positive, default=default, metavar="N", help=f"{meaning} ({default})"
+        )
     own = words.index("--") if "--" in words else len(words)
     return parser.parse_args(words[:own], argparse.Namespace(extra=words[own + 1 :]))
 
@@ -149,6 +160,11 @@ if __name__ == "__main__":
     try:
         for chosen in arguments.cases:
             head, *body = CASES[chosen](arguments)
-            print(*("| " + " | ".join(row) + " |" for row in [head, ["---"] * len(head), *body]), "", sep="\n", flush=True)
+            print(
+                *("| " + " | ".join(row) + " |" for row in [head, ["---"] * len(head), *body]),
+                "",
+                sep="\n",
+                flush=True,
+            )
     except BenchError as error:
         sys.exit(f"error: {error}")

@@ -79,7 +79,9 @@ def serve(*words: object) -> Iterator[Server]:
             while not server.is_ready():
                 if server.process.poll() is not None:
                     log.seek(0)
-                    raise BenchError(f"{shlex.join(command)} failed: {log.read().decode(errors='replace')[-400:]}")
+                    raise BenchError(
+                        f"{shlex.join(command)} failed: {log.read().decode(errors='replace')[-400:]}"
+                    )
                 time.sleep(0.05)
             yield server
         finally:

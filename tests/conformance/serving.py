@@ -61,7 +61,9 @@ class Server:
     def send(self, path: str, body: object = None) -> http.client.HTTPConnection:
         """Sends a request and reads nothing. Closing the result is how a client leaves."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT_SECONDS)
-        connection.request("GET" if body is None else "POST", path, None if body is None else json.dumps(body))
+        connection.request(
+            "GET" if body is None else "POST", path, None if body is None else json.dumps(body)
+        )
         return connection
 
     def lines(self, path: str, body: object = None) -> Iterator[str]:

@@ -13,7 +13,9 @@ FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 BOS, START, END = range(3)
 
-JSON_CALL = '<tool_call>\n{"name": "{{ call.name }}", "arguments": {{ call.arguments | tojson }}}\n</tool_call>'
+JSON_CALL = (
+    '<tool_call>\n{"name": "{{ call.name }}", "arguments": {{ call.arguments | tojson }}}\n</tool_call>'
+)
 XML_CALL = (
     "<tool_call>\n<function={{ call.name }}>\n{% for name, value in call.arguments | items %}"
     "<parameter={{ name }}>\n{{ value if value is string else value | tojson }}\n</parameter>\n"

@@ -1,0 +1,1 @@
+isotone_test(server isotone_server)
