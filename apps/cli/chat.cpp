@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/line_reader.h"
 #include "cli/output.h"
+#include "cli/reply_printer.h"
 #include "cli/report.h"
 #include "system/signals.h"
 
@@ -14,19 +15,24 @@ void take_turn(const Model& model, std::vector<Message>& messages, const std::st
                const Arguments& arguments) {
   std::vector<Message> longer = messages;
   longer.push_back({.role = "user", .content = line});
-  const Reply reply = model.chat(longer, {.on_text = print, .cancelled = take_interrupt});
+  ReplyPrinter printer;
+  const Reply reply = model.chat(
+      longer,
+      {.reasoning = reasoning_flag(arguments), .on_delta = std::ref(printer), .cancelled = take_interrupt});
+  printer.finish();
   print("\n");
   note(stats_text(reply));
   warn_of_full_context(reply, model.info().context);
   report_profile(reply.profile, arguments);
   if (reply.ids.empty()) return;
-  longer.push_back({.role = "assistant", .content = reply.text});
+  longer.push_back({.role = "assistant", .content = reply.text, .reasoning = reply.reasoning});
   messages = std::move(longer);
 }
 
 }  // namespace
 
 void chat_command(const Arguments& arguments) {
+  reasoning_flag(arguments);  // a wrong value is refused before the model loads
   const Model model(arguments.text("MODEL"), load_options(arguments));
   std::vector<Message> opening;
   if (arguments.has("--system")) opening.push_back({.role = "system", .content = arguments.text("--system")});

@@ -18,6 +18,7 @@ constexpr Flag kModel{.name = "MODEL",
                       .required = true};
 constexpr Flag kJson{"--json", "", "Print the result as JSON"};
 constexpr Flag kSystem{"--system", "TEXT", "A system message"};
+constexpr Flag kReasoning{"--reasoning", "on|off", "Whether a model that can reason first does"};
 constexpr Flag kConfig{"--config", "FILE", "Read settings from a JSON file"};
 constexpr Flag kPrompt{"--prompt", "NAME", "Put the model's prompt of this name first, such as query"};
 constexpr Flag kTruncate{"--truncate", "", "Cut a text that is longer than the context"};
@@ -103,6 +104,7 @@ std::vector<Command> all_commands() {
               {"--raw", "", "Continue the prompt, without the chat template"},
               {"--ids", "1,2,3", "Give the prompt as tokens"},
               kSystem,
+              kReasoning,
               kJson,
               {"--top", "N", "Show the N best candidates for each token"},
               kCacheDir},
@@ -111,7 +113,8 @@ std::vector<Command> all_commands() {
              model}),
        run_command},
       {"chat", "Hold a conversation", "isotone chat HuggingFaceTB/SmolLM2-360M-Instruct --quantize q8_0",
-       join({{kModel, kSystem, kCacheDir}, generation_flags(), profile_flags(), model}), chat_command},
+       join({{kModel, kSystem, kReasoning, kCacheDir}, generation_flags(), profile_flags(), model}),
+       chat_command},
       {"serve", "Serve OpenAI's and Anthropic's APIs, and a chat page",
        "isotone serve HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize q8_0 --cache-dir prefixes",
        join({{kModel, kCacheDir}, server_flags(), generation_flags(), model}), serve_command},

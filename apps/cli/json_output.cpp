@@ -73,6 +73,7 @@ std::string reply_json(const Reply& reply) {
   Object object = {{"text", reply.text},         {"ids", reply.ids},
                    {"logprobs", reply.logprobs}, {"finish_reason", name_of(reply.finish_reason)},
                    {"seed", reply.seed},         {"stats", stats_object(reply.stats)}};
+  if (!reply.reasoning.empty()) object["reasoning"] = reply.reasoning;
   add_experts(object["stats"], reply.stats.experts);
   for (const Diagnostics& token : reply.diagnostics)
     object["diagnostics"].push_back(diagnostics_object(token));

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/output.h"
+#include "cli/reply_printer.h"
 #include "cli/report.h"
 #include "system/streams.h"
 
@@ -35,7 +36,9 @@ void run_command(const Arguments& arguments) {
   arguments.forbid_both("--system", "--raw");
   const bool json = arguments.has("--json");
   GenerateOptions options{.logprobs = json, .top = arguments.count("--top", 0)};
-  if (!json) options.on_text = print;
+  options.reasoning = reasoning_flag(arguments);
+  ReplyPrinter printer;
+  if (!json) options.on_delta = std::ref(printer);
   const std::vector<int32_t> ids = parse_ids(arguments.text("--ids"), "--ids");
 
   const Model model(arguments.text("MODEL"), load_options(arguments));
@@ -44,6 +47,7 @@ void run_command(const Arguments& arguments) {
   if (json) {
     print(reply_json(reply));
   } else {
+    printer.finish();
     if (!model.info().has_tokenizer) print(fmt::format("{}", fmt::join(reply.ids, ",")));
     print("\n");
     note(diagnostics_text(reply));

@@ -5,8 +5,10 @@
 #include "base/fail.h"
 #include "engine/model_state.h"
 #include "engine/reply_builder.h"
+#include "engine/reply_grammar.h"
 #include "engine/request.h"
 #include "system/resources.h"
+#include "text/chat/checks.h"
 
 namespace isotone {
 namespace {
@@ -53,27 +55,30 @@ Engine& Model::State::engine() const {
   return *loaded_engine;
 }
 
-Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const GenerateOptions& options,
-                             const Stopwatch& call) const {
+Reply Model::State::generate(std::span<const int32_t> prompt, const ChatPrompt* chat,
+                             const GenerateOptions& options, const Stopwatch& call) const {
+  if (chat == nullptr) check_no_chat_options(options);
   const Settings settings = request_settings(config, options);
   if (!settings.stop.empty() && !info.has_tokenizer) fail_usage("a stop text needs a model with a tokenizer");
   if (loaded_engine) check_token_ids(settings, info.vocabulary);
-  TokenRequest request = make_request(settings, prompts->text(), chat);
+  TokenRequest request = make_request(settings, prompts->text(), chat != nullptr);
   request.logprobs = options.logprobs;
   request.top = options.top;
   request.score_prompt = options.score_prompt;
-  if (!chat) request.grammar = completion_grammar(options.schema, grammars);
+  ReplySyntax syntax = chat != nullptr ? chat->syntax : ReplySyntax{.start = ReplyStart::in_text};
+  request.grammar = chat != nullptr ? reply_grammar(options, syntax, *grammars, prompts->tokenizer(), warn)
+                                    : completion_grammar(options.schema, grammars);
   const uint32_t seed = request.rule.seed;
 
   engine().check_tokens(prompt, request.max_tokens > 0 ? 1 : 0);
   if (options.on_start) options.on_start(static_cast<int>(prompt.size()));
 
-  ReplyBuilder builder(options, prompts->text().tokenizer, settings.stop, chat);
+  ReplyBuilder builder(options, prompts->text().tokenizer, settings.stop, syntax, prompt);
   Stats stats{.prompt_tokens = static_cast<int>(prompt.size()), .load_ms = load_ms};
   const double start_ms = call.ms();
   bool saw_nan = false;
   bool cancelled = false;
-  Engine::Outcome outcome = engine().generate(prompt, std::move(request), [&](std::span<NewToken> tokens) {
+  const auto on_step = [&](std::span<NewToken> tokens) {
     if (builder.empty()) {
       stats.first_token_ms = call.ms();
       stats.prefill_ms = stats.first_token_ms - start_ms;
@@ -87,7 +92,9 @@ Reply Model::State::generate(std::span<const int32_t> prompt, bool chat, const G
     }
     cancelled = options.cancelled && options.cancelled();
     return !cancelled;
-  });
+  };
+  const std::span<const int> message_ends = chat != nullptr ? chat->message_ends : std::span<const int>();
+  Engine::Outcome outcome = engine().generate(prompt, std::move(request), on_step, message_ends);
 
   Reply reply = builder.finish(cancelled ? FinishReason::cancelled : FinishReason::length);
   stats.cached_tokens = outcome.cached_tokens;
@@ -113,19 +120,20 @@ ModelStatus Model::status() const {
 
 Reply Model::chat(const std::vector<Message>& messages, const GenerateOptions& options) const {
   const Stopwatch call;
-  return state_->generate(state_->prompts->chat(messages), true, options, call);
+  const ChatPrompt prompt = state_->prompts->chat(messages, options);
+  return state_->generate(prompt.ids, &prompt, options, call);
 }
 
 Reply Model::complete(std::string_view prompt, const GenerateOptions& options) const {
   const Stopwatch call;
-  return state_->generate(state_->prompts->raw(prompt), false, options, call);
+  return state_->generate(state_->prompts->raw(prompt), nullptr, options, call);
 }
 
 Reply Model::complete(std::span<const int32_t> ids, const GenerateOptions& options) const {
   if (const LoadedText& text = state_->prompts->text(); text.tokenizer_failed) {
     state_->warn(fmt::format("the reply has no text: {}", text.why_no_tokenizer));
   }
-  return state_->generate(ids, false, options, Stopwatch());
+  return state_->generate(ids, nullptr, options, Stopwatch());
 }
 
 std::vector<float> Model::logits(std::span<const int32_t> ids, size_t first) const {
@@ -149,8 +157,8 @@ std::string Model::token_bytes(int32_t id) const {
 }
 
 std::vector<int32_t> Model::tokenize_chat(const std::vector<Message>& messages,
-                                          const GenerateOptions&) const {
-  return state_->prompts->chat(messages);
+                                          const GenerateOptions& options) const {
+  return state_->prompts->chat(messages, options).ids;
 }
 
 std::string Model::render_chat(std::string_view conversation_json) const {

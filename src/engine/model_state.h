@@ -15,8 +15,8 @@ struct Model::State {
 
   // Throws if the weights were left out.
   Engine& engine() const;
-  // `call` started when the caller's request did.
-  Reply generate(std::span<const int32_t> prompt, bool chat, const GenerateOptions& options,
+  // `call` started when the caller's request did. `chat` is null for a raw prompt.
+  Reply generate(std::span<const int32_t> prompt, const ChatPrompt* chat, const GenerateOptions& options,
                  const Stopwatch& call) const;
 
   Warn warn;

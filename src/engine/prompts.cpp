@@ -1,9 +1,11 @@
 #include "engine/prompts.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/fail.h"
+#include "model/chat_formats.h"
 
 namespace isotone {
 
@@ -32,18 +34,21 @@ std::vector<int32_t> Prompts::raw(std::string_view prompt) const {
   return ids;
 }
 
-std::vector<int32_t> Prompts::chat(const std::vector<Message>& messages) const {
+ChatPrompt Prompts::chat(const std::vector<Message>& messages, const GenerateOptions& options) const {
   if (!chat_enabled_.value_or(true))
     fail_usage("a chat needs its template, but chatTemplate.enabled is false");
-  Json request = Json::object();
-  Json& list = request["messages"] = Json::array();
-  for (const Message& message : messages)
-    list.push_back({{"role", message.role}, {"content", message.content}});
-  const RenderedChat rendered = apply_template(request);
-  std::vector<int32_t> ids = tokenizer().encode(rendered.text, rendered.literal);
+  const ChatFormat& chosen = format(!options.tools.empty());
+  const TemplateTraits& traits = chosen.traits();
+  const ChatText text = chosen.prompt(messages, options);
+  ChatPrompt prompt{.ids = tokenizer().encode(text.prompt.text, text.prompt.literal),
+                    .syntax = {.reasoning = traits.reasoning,
+                               .calls = traits.calls,
+                               .start = text.start,
+                               .text_is_json = !options.schema.empty()}};
   // A template writes the BOS if the model wants one, so only the user's own setting adds it.
-  if (add_bos_) start_with_bos(ids);
-  return ids;
+  if (add_bos_) start_with_bos(prompt.ids);
+  prompt.message_ends = message_ends(prompt.ids, traits);
+  return prompt;
 }
 
 std::string Prompts::render(std::string_view conversation_json) const {
@@ -52,24 +57,39 @@ std::string Prompts::render(std::string_view conversation_json) const {
   if (!request.contains("messages") || !request["messages"].is_array()) {
     fail("the conversation must be a JSON object with a list of \"messages\"");
   }
-  return apply_template(request).text;
+  return format(request.contains("tools") && !request["tools"].is_null()).render(request);
 }
 
-RenderedChat Prompts::apply_template(const Json& request) const {
-  Json conversation = Json::object();
-  Json variables = {{"add_generation_prompt", true}};
-  for (const auto& [name, token] : text_.special_tokens) variables[name] = token;
-  for (const auto& item : request.items()) {
-    const bool content = item.key() == "messages" || item.key() == "tools";
-    if (!item.value().is_null()) (content ? conversation : variables)[item.key()] = item.value();
-  }
+const ChatFormat& Prompts::format(bool has_tools) const {
   const auto& templates = text_.chat_templates;
-  const bool tools = conversation.contains("tools") && templates.contains("tool_use");
-  const auto chosen = templates.find(tools ? "tool_use" : "default");
+  const auto chosen = templates.find(has_tools && templates.contains("tool_use") ? "tool_use" : "default");
   if (chosen == templates.end()) {
     fail("{}: the model has no chat template; give it a raw prompt with `run --raw`", name_);
   }
-  return ChatTemplate(chosen->second, name_ + ": chat template").render(conversation, variables);
+  const auto& [name, source] = *chosen;
+  const std::lock_guard lock(formats_mutex_);
+  if (!formats_.contains(name)) {
+    formats_.try_emplace(name, source, name_ + ": chat template", text_.special_tokens, read_reply_styles());
+  }
+  return formats_.at(name);
+}
+
+// No message can hold a special token, so those that end messages are all that need be found.
+std::vector<int> Prompts::message_ends(std::span<const int32_t> ids, const TemplateTraits& traits) const {
+  const auto is_special = [&](int32_t id) { return tokenizer().is_special(id); };
+  std::vector<int32_t> closers = text_.stop_ids;
+  for (const std::string& closing : traits.closings) {
+    const std::vector<int32_t> markup = tokenizer().encode(closing);
+    const auto last = std::find_if(markup.rbegin(), markup.rend(), is_special);
+    if (last != markup.rend()) closers.push_back(*last);
+  }
+  std::vector<int> ends;
+  for (size_t at = 1; at < ids.size(); ++at) {
+    if (is_special(ids[at]) && std::find(closers.begin(), closers.end(), ids[at]) != closers.end()) {
+      ends.push_back(static_cast<int>(at + 1));
+    }
+  }
+  return ends;
 }
 
 void Prompts::start_with_bos(std::vector<int32_t>& ids) const {

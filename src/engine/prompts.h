@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,11 +11,17 @@
 #include "config/settings.h"
 #include "isotone/generation.h"
 #include "model/load.h"
-#include "text/chat_template.h"
+#include "text/chat/format.h"
 
 namespace isotone {
 
-// Immutable, and safe from many threads.
+struct ChatPrompt {
+  std::vector<int32_t> ids;
+  std::vector<int> message_ends;  // as Engine::generate takes them
+  ReplySyntax syntax;             // without its tools
+};
+
+// Safe from many threads.
 class Prompts {
  public:
   // `name` is the model's, for errors.
@@ -27,11 +35,12 @@ class Prompts {
   bool chat_enabled() const { return chat_enabled_.value_or(!text_.chat_templates.empty()); }
 
   std::vector<int32_t> raw(std::string_view prompt) const;
-  std::vector<int32_t> chat(const std::vector<Message>& messages) const;
+  ChatPrompt chat(const std::vector<Message>& messages, const GenerateOptions& options) const;
   std::string render(std::string_view conversation_json) const;
 
  private:
-  RenderedChat apply_template(const Json& request) const;
+  const ChatFormat& format(bool has_tools) const;
+  std::vector<int> message_ends(std::span<const int32_t> ids, const TemplateTraits& traits) const;
   void start_with_bos(std::vector<int32_t>& ids) const;
 
   std::string name_;
@@ -39,6 +48,9 @@ class Prompts {
   std::optional<bool> add_bos_;
   std::optional<bool> add_eos_;
   std::optional<bool> chat_enabled_;
+  // By the template's name, and made at first use: a template that does not parse spoils only chats.
+  mutable std::map<std::string, ChatFormat> formats_;
+  mutable std::mutex formats_mutex_;
 };
 
 }  // namespace isotone

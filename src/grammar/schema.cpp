@@ -96,6 +96,16 @@ std::optional<Expression> Schema::raw_string(std::string_view terminator,
   return sequence({choice(std::move(alternatives)), literal(terminator)});
 }
 
+bool Schema::allows_any_string() const { return value_->any_string; }
+
+std::vector<Schema> Schema::list_items() const {
+  std::vector<Schema> items;
+  for (const CompiledValue* item : value_->list_items) {
+    if (item->machine.productive) items.push_back({document_, item});
+  }
+  return items;
+}
+
 size_t Schema::memory_bytes() const { return document_->memory_bytes; }
 
 }  // namespace isotone::grammar

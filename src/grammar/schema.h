@@ -41,6 +41,9 @@ class Schema {
   // there is no such string.
   std::optional<Expression> raw_string(std::string_view terminator,
                                        const std::vector<std::string>& without = {}) const;
+  bool allows_any_string() const;
+  // The items of each form of array that allows any number of them above none, and asks nothing else.
+  std::vector<Schema> list_items() const;
 
   // Roughly what the whole document takes.
   size_t memory_bytes() const;

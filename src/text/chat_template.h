@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,13 @@ struct RenderedChat {
   std::vector<TextRange> literal;
 };
 
+// A string of a conversation that holds markup as well as a user's text. No parsed JSON can be one.
+struct TextPart {
+  std::string text;
+  bool is_markup = false;
+};
+Json mixed_text(std::span<const TextPart> parts);
+
 // Immutable, cheap to copy, and safe from many threads.
 class ChatTemplate {
  public:
@@ -27,6 +35,8 @@ class ChatTemplate {
   // `conversation` is {messages, tools}, of which tools is optional. `variables` is an object of
   // further template variables: add_generation_prompt, bos_token, enable_thinking and the like.
   RenderedChat render(const Json& conversation, const Json& variables) const;
+  // `given` has more variables, whose strings stay text as those of the conversation do.
+  RenderedChat render(const Json& conversation, const Json& variables, const Json& given) const;
 
  private:
   struct State;

@@ -4,6 +4,14 @@
 #include <set>
 
 namespace isotone::grammar {
+namespace {
+
+bool is_plain_list(const Shape& shape) {
+  return shape.items.least <= 1 && shape.items.most == kUnbounded && shape.first_items.empty() &&
+         shape.contains.empty() && shape.unique == nullptr;
+}
+
+}  // namespace
 
 std::vector<std::string> fixed_values(const Shape& shape, Budget& budget) {
   std::vector<std::string> texts;
@@ -80,7 +88,11 @@ void Builder::build_value(const Condition& condition, CompiledValue& result) {
     if ((shape.types & kString) != 0) {
       LeafPointer leaf = text_leaf(shape.texts(budget_), Spelling::json, shape.characters, budget_);
       if (leaf) result.strings.push_back(std::move(leaf));
+      result.any_string = result.any_string || (shape.patterns.empty() && shape.characters.least == 0 &&
+                                                shape.characters.most == kUnbounded);
     }
+    if ((shape.types & kArray) != 0 && is_plain_list(shape))
+      result.list_items.push_back(&value(shape.other_items));
     if ((shape.types & kArray) != 0) result.others.push_back({.call = &build_array(shape)});
     budget_.move_to(place);
     if ((shape.types & kObject) != 0) result.objects.push_back(build_object(shape));

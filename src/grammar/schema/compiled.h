@@ -31,6 +31,10 @@ struct CompiledValue {
   std::vector<LeafPointer> strings;  // TextLeaf
   std::vector<ObjectForm> objects;
   std::vector<Edge> others;
+
+  // As Schema gives them.
+  bool any_string = false;
+  std::vector<const CompiledValue*> list_items;
 };
 
 struct CompiledSchema {

@@ -11,8 +11,19 @@ namespace {
 
 constexpr size_t kLongestRole = 64;
 
+// mixed_text() gives a binary value, which JSON has no way to write, and then pairs [text, is_markup].
+Text from_mixed_text(const Json& parts) {
+  Text text;
+  for (size_t at = 1; at < parts.size(); ++at) {
+    text.append(parts[at][0].get_ref<const std::string&>(),
+                parts[at][1].get<bool>() ? Origin::template_text : Origin::conversation);
+  }
+  return text;
+}
+
 Value from_json(const Json& json, Origin origin) {
   const Budget::Level level;
+  if (json.is_array() && !json.empty() && json[0].is_binary()) return from_mixed_text(json);
   if (json.is_string()) return Text(json.get_ref<const std::string&>(), origin);
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned()) return Integer{json.get<uint64_t>()};
@@ -155,6 +166,12 @@ Dict template_variables(const Json& conversation, const Json& variables) {
                from_json(value, name == "documents" ? Origin::conversation : Origin::template_text));
   }
   return result;
+}
+
+void add_given_variables(const Json& given, Dict& variables) {
+  for (const auto& [name, value] : given.get_ref<const Json::object_t&>()) {
+    variables.set(Text(name), from_json(value, Origin::conversation));
+  }
 }
 
 }  // namespace isotone::jinja

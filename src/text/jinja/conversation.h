@@ -8,5 +8,6 @@ namespace isotone::jinja {
 
 // The arguments are those of ChatTemplate::render. Errors name the field.
 Dict template_variables(const Json& conversation, const Json& variables);
+void add_given_variables(const Json& given, Dict& variables);
 
 }  // namespace isotone::jinja

@@ -1,0 +1,1 @@
+isotone_test(chat isotone_engine)
