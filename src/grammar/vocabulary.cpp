@@ -28,25 +28,25 @@ uint64_t at_most(const uint8_t* costs, uint64_t limit) {
 
 }  // namespace
 
-TextTokens::TextTokens(std::vector<Cost> inside, size_t mask_words, bool limited, TokenTree leaving)
+TextTokens::TextTokens(std::span<const Cost> inside, size_t mask_words, bool limited, TokenTree leaving)
     : leaving_(std::move(leaving)) {
   if (inside.size() <= mask_words / 2) {
     listed_.assign(inside.begin(), inside.end());
     return;
   }
   inside_.resize(mask_words);
-  for (const auto& [id, cost] : inside) {
-    allow(inside_, id);
-    least_cost_ = std::min(least_cost_, cost);
-    most_cost_ = std::max(most_cost_, cost);
-  }
+  for (const Cost& one : inside) allow(inside_, one.id);
   if (!limited) return;
+  for (const Cost& one : inside) {
+    least_cost_ = std::min(least_cost_, one.characters);
+    most_cost_ = std::max(most_cost_, one.characters);
+  }
   extra_costs_.assign(64 * mask_words, kNotInside);
   for (const auto& [id, cost] : inside) {
     if (cost - least_cost_ < kNotInside) {
       extra_costs_[id] = static_cast<uint8_t>(cost - least_cost_);
     } else {
-      listed_.emplace_back(id, cost);
+      listed_.push_back({id, cost});
     }
   }
 }
@@ -102,32 +102,36 @@ std::shared_ptr<const TextTokens> Vocabulary::text_tokens(const TextLeaf& text, 
 }
 
 std::shared_ptr<const TextTokens> Vocabulary::walk(const TextLeaf& text, const Key& key) const {
-  std::vector<TextTokens::Cost> inside;
-  inside.reserve(tokenizer_.size());
+  const auto costs = std::make_unique_for_overwrite<TextTokens::Cost[]>(tokenizer_.size() + 1);
+  size_t found = 0;
   std::vector<std::pair<uint32_t, uint32_t>> exits;  // the first node beyond the text, and its characters
   std::vector<Progress> path(tree_.longest() + 1);
   path[0] = key.progress;
-  for (uint32_t index = 0; index < tree_.size();) {
+  for (uint32_t index = 0, end = tree_.size(); index < end;) {
     const TokenTree::Node node = tree_[index];
-    Progress progress = path[node.depth];
-    if (key.following.has(node.byte) && node.depth > 0 && text.ends_text(progress)) {
-      exits.emplace_back(index, progress.count);
-    }
-    const uint32_t needed = text.read(progress, node.byte);
+    const Progress& before = path[node.depth];
+    if (key.following.has(node.byte) && node.depth > 0 && text.ends_text(before))
+      exits.emplace_back(index, before.count);
+    Progress& after = path[node.depth + 1];
+    const uint32_t needed = text.read(before, node.byte, after);
     if (needed == kUnbounded) {
       index = node.end;
       continue;
     }
-    for (const TokenTree::Token& token : tree_.tokens_at(index))
-      inside.emplace_back(token.id, progress.count + needed);
-    path[node.depth + 1] = progress;
+    // Whether a token ends here is unpredictable, so the first that passes is written down in any case.
+    const std::span<const TokenTree::Token> tokens = tree_.tokens_at(index);
+    costs[found] = {tree_.tokens_under(index)[0].id, after.count + needed};
+    for (size_t other = 1; other < tokens.size(); ++other)
+      costs[found + other] = {tokens[other].id, after.count + needed};
+    found += tokens.size();
     ++index;
   }
+  const std::span<const TextTokens::Cost> inside(costs.get(), found);
 
   // Without a limit, a token that fits inside is allowed whatever else it could be.
   Mask settled(mask_words());
   if (!key.limited && !exits.empty()) {
-    for (const TextTokens::Cost& cost : inside) allow(settled, cost.first);
+    for (const TextTokens::Cost& cost : inside) allow(settled, cost.id);
   }
   std::vector<TokenTree::Entry> rests;
   for (const auto& [node, characters] : exits) {
@@ -136,8 +140,7 @@ std::shared_ptr<const TextTokens> Vocabulary::walk(const TextLeaf& text, const K
       rests.push_back({tokenizer_.bytes(token.id).substr(tree_[node].depth), {token.id, characters}});
     }
   }
-  return std::make_shared<const TextTokens>(std::move(inside), mask_words(), key.limited,
-                                            TokenTree(std::move(rests)));
+  return std::make_shared<const TextTokens>(inside, mask_words(), key.limited, TokenTree(std::move(rests)));
 }
 
 }  // namespace isotone::grammar

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 #include <memory>
-#include <utility>
+#include <span>
 #include <vector>
 
 #include "grammar/recent.h"
@@ -17,10 +17,12 @@ namespace isotone::grammar {
 // The tokens that can go on from one state of a text.
 class TextTokens {
  public:
-  // A token and the characters that the text then needs in all, its own included.
-  using Cost = std::pair<int32_t, uint32_t>;
+  struct Cost {
+    int32_t id;
+    uint32_t characters;  // the token's own, and those that the text then still needs
+  };
 
-  TextTokens(std::vector<Cost> inside, size_t mask_words, bool limited, TokenTree leaving);
+  TextTokens(std::span<const Cost> inside, size_t mask_words, bool limited, TokenTree leaving);
 
   // Allows those that stay inside the text, when it has room for so many more characters.
   void allow_inside(uint32_t room, Mask& mask) const;

@@ -63,6 +63,9 @@ TEST(Schema, CountsCharactersHoweverTheyAreSpelled) {
 TEST(Schema, PatternsFollowEcmaScript) {
   const auto pattern = [](const std::string& text) { return "{'type':'string','pattern':'" + text + "'}"; };
   expect(pattern("a+b"), {"'xaabx'"}, {"'ba'"});
+  expect(pattern("^x[a-c]{2,50000}y{2}$"), {"'xabyy'", "'x" + std::string(50'000, 'a') + "yy'"},
+         {"'xayy'", "'x" + std::string(50'001, 'a') + "yy'"});
+  expect("{'type':'string','not':{'pattern':'^a{2,3}$'}}", {"'a'", "'ab'", "'aaaa'"}, {"'aa'", "'aaa'"});
   expect(pattern("^a|b$"), {"'ax'", "'xb'"}, {"'xa'", "'b\\n'"});
   expect(pattern(R"(^\\d{2,3}?(?:-|\\.)(?<x>[^\\s\\w-]|\\u0041)$)"), {"'12-é'", "'123.A'"},
          {"'1-é'", "'12-B'", "'12--'", "'١٢-é'"});

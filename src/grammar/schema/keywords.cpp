@@ -212,7 +212,7 @@ class Keywords {
   void read_strings() {
     read_sizes(kString, "minLength", "maxLength");
     if (const Source pattern = take("pattern")) {
-      add(pattern, is::Matching{reader_.pattern(reader_.text(pattern), pattern.place), true});
+      for (const Assertion& assertion : reader_.pattern(pattern)) add(pattern, assertion.claim);
     }
     if (const Source name = take("format")) {
       for (const Assertion& assertion : reader_.format(name)) add(name, assertion.claim);
@@ -253,7 +253,7 @@ class Keywords {
       others.except_names.emplace(name);
     }
     for (const auto& [pattern, value] : reader_.members(patterns)) {
-      const TextSet keys = others.except_patterns.emplace_back(reader_.pattern(pattern, value.place));
+      const TextSet keys = others.except_patterns.emplace_back(reader_.key_pattern(pattern, value.place));
       add(value, is::WithKeys{{.pattern = keys}, schema(value)});
     }
     if (const Source rest = take("additionalProperties"))

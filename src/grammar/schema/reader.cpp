@@ -163,11 +163,22 @@ const Subschema* Reader::make(const Place* place, std::vector<Assertion> asserti
   return &document_.subschemas.emplace_back(Subschema{place, std::move(assertions)});
 }
 
-TextSet Reader::pattern(std::string_view text, const Place* place) {
+TextSet Reader::key_pattern(std::string_view pattern, const Place* place) {
   budget_.move_to(place);
-  const auto found = patterns_.find(text);
-  return found != patterns_.end() ? found->second
-                                  : patterns_[std::string(text)] = texts_matching(text, budget_);
+  return texts_matching(parse_regex(pattern, budget_), budget_);
+}
+
+const std::vector<Assertion>& Reader::pattern(Source pattern) {
+  std::vector<Assertion>& assertions = patterns_[text(pattern)];
+  if (!assertions.empty()) return assertions;
+  budget_.move_to(pattern.place);
+  Regex regex = parse_regex(text(pattern), budget_);
+  if (const Lengths lengths = take_lengths(regex); lengths.most != kUnbounded) {
+    assertions = {{.claim = is::Sized{kString, lengths.least, false}},
+                  {.claim = is::Sized{kString, lengths.most, true}}};
+  }
+  assertions.push_back({.claim = is::Matching{texts_matching(std::move(regex), budget_), true}});
+  return assertions;
 }
 
 const std::vector<Assertion>& Reader::format(Source name) {

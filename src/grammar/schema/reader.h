@@ -34,7 +34,8 @@ class Reader {
   const Subschema* reference(Source uri, std::string_view base, bool dynamic);
   // One that has no JSON of its own.
   const Subschema* make(const Place* place, std::vector<Assertion> assertions);
-  TextSet pattern(std::string_view text, const Place* place);
+  TextSet key_pattern(std::string_view pattern, const Place* place);
+  const std::vector<Assertion>& pattern(Source pattern);
   const std::vector<Assertion>& format(Source name);
 
   // These refuse a value of the wrong kind.
@@ -66,7 +67,7 @@ class Reader {
   std::map<std::string, Source> named_;  // resources, and anchors as resource#name
   std::map<std::string, int> dynamic_anchors_;
   std::vector<Reference> references_;
-  std::map<std::string, TextSet, std::less<>> patterns_;
+  std::map<std::string, std::vector<Assertion>> patterns_;
   std::map<std::string, std::vector<Assertion>> formats_;
 };
 

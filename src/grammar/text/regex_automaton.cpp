@@ -176,8 +176,29 @@ class Graph {
 
 }  // namespace
 
-TextSet texts_matching(std::string_view pattern, Budget& budget) {
-  Regex regex = parse_regex(pattern, budget);
+Lengths take_lengths(Regex& regex) {
+  std::vector<Regex>& parts = regex.parts[0].parts;
+  if (regex.parts.size() > 1 || parts.empty() || parts[0].kind != Kind::start ||
+      parts.back().kind != Kind::end)
+    return {};
+  uint64_t fixed = 0;
+  Regex* varying = nullptr;
+  for (Regex& part : parts) {
+    const bool repeats = part.kind == Kind::repeat && part.parts[0].kind == Kind::characters;
+    if (repeats && part.least != part.most && varying == nullptr) {
+      varying = &part;
+    } else if (part.kind == Kind::characters || (repeats && part.least == part.most)) {
+      fixed += repeats ? part.least : 1;
+    } else if (part.kind == Kind::repeat || part.kind == Kind::sequence) {
+      return {};
+    }
+  }
+  if (varying == nullptr || varying->most == kUnbounded || fixed > kMaxAutomatonStates) return {};
+  return {static_cast<uint32_t>(fixed + std::exchange(varying->least, 0)),
+          static_cast<uint32_t>(fixed + std::exchange(varying->most, kUnbounded))};
+}
+
+TextSet texts_matching(Regex regex, Budget& budget) {
   TextSet result = any_text();
   // A lookahead at the start is one more condition on the whole text.
   std::vector<Regex>& parts = regex.parts[0].parts;
@@ -196,7 +217,7 @@ TextSet texts_matching(std::string_view pattern, Budget& budget) {
 
 TextSet built_in_texts(std::string_view pattern) {
   Budget budget("a built-in pattern");
-  return texts_matching(fmt::format("^(?:{})$", pattern), budget);
+  return texts_matching(parse_regex(fmt::format("^(?:{})$", pattern), budget), budget);
 }
 
 }  // namespace isotone::grammar

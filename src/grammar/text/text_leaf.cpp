@@ -41,8 +41,15 @@ int hexadecimal_digit(uint8_t byte) {
 
 }  // namespace
 
+TextLeaf::TextLeaf(TextSet set, Spelling spelling, Lengths lengths)
+    : set_(std::move(set)), spelling_(spelling), lengths_(lengths) {
+  for (int byte = 0; byte < 0x80; ++byte) {
+    stands_for_itself_[byte] = spelling == Spelling::plain || (byte >= ' ' && byte != '"' && byte != '\\');
+  }
+}
+
 bool TextLeaf::step(Progress& progress, uint8_t byte) const {
-  const uint32_t needed = read(progress, byte);
+  const uint32_t needed = read(progress, byte, progress);
   if (needed == kUnbounded) return false;
   if (lengths_.most != kUnbounded) return uint64_t{progress.count} + needed <= lengths_.most;
   // Readings that differ only in a count that no longer matters become one.
@@ -67,7 +74,7 @@ uint32_t TextLeaf::read_utf8(Progress& progress, uint8_t byte) const {
     part.bits = part.bits << 6 | (byte & 0x3FU);
   }
   // Overlong forms and surrogates were ruled out by the second byte.
-  if (++part.taken == part.length) return take(progress, part.bits);
+  if (++part.taken == part.length) return take(progress, part.bits, progress);
   progress.value = part.packed();
   const uint32_t shift = 6 * (part.length - part.taken);
   return set_->distance_through(progress.state,
@@ -82,7 +89,7 @@ uint32_t TextLeaf::read_escape(Progress& progress, uint8_t byte) const {
   const uint32_t index = part.taken % kEscapeBytes;
   if (part.taken == 1 && byte != 'u') {
     const size_t letter = kLetters.find(static_cast<char>(byte));
-    return letter == std::string_view::npos ? kUnbounded : take(progress, kMeanings[letter]);
+    return letter == std::string_view::npos ? kUnbounded : take(progress, kMeanings[letter], progress);
   }
   if (index < 2) {
     if (byte != (index == 0 ? '\\' : 'u')) return kUnbounded;
@@ -101,11 +108,11 @@ uint32_t TextLeaf::read_escape(Progress& progress, uint8_t byte) const {
   if (second) {
     const uint32_t high = part.bits >> known;
     if (last < kFirstLow || first > kLastLow) return kUnbounded;
-    if (first == last) return take(progress, joined(high, first));
+    if (first == last) return take(progress, joined(high, first), progress);
     return set_->distance_through(progress.state, joined(high, std::max(first, kFirstLow)),
                                   joined(high, std::min(last, kLastLow)));
   }
-  if (first == last && (first < kFirstHigh || first > kLastLow)) return take(progress, first);
+  if (first == last && (first < kFirstHigh || first > kLastLow)) return take(progress, first, progress);
   const uint32_t alone = set_->distance_through(progress.state, first, last);
   if (last < kFirstHigh || first >= kFirstLow) return alone;
   return std::min(alone,

@@ -1,6 +1,7 @@
 // Reads a text of a set byte by byte, as UTF-8 or as the inside of a JSON string, and counts its characters.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "grammar/leaf.h"
@@ -21,8 +22,7 @@ enum class Spelling { plain, json };
 class TextLeaf final : public Leaf {
  public:
   // Use text_leaf(), which sees to it that there is no dead end.
-  TextLeaf(TextSet set, Spelling spelling, Lengths lengths)
-      : set_(std::move(set)), spelling_(spelling), lengths_(lengths) {}
+  TextLeaf(TextSet set, Spelling spelling, Lengths lengths);
 
   bool step(Progress& progress, uint8_t byte) const override;
   bool may_end(const Progress& progress) const override {
@@ -34,9 +34,12 @@ class TextLeaf final : public Leaf {
 
   // These two know nothing of the lengths. read() returns the fewest characters that the text still needs,
   // or kUnbounded if it cannot go on so.
-  uint32_t read(Progress& progress, uint8_t byte) const {
-    const bool special = spelling_ == Spelling::json && (byte < ' ' || byte == '"' || byte == '\\');
-    return progress.value == 0 && byte < 0x80 && !special ? take(progress, byte) : read_part(progress, byte);
+  uint32_t read(const Progress& before, uint8_t byte, Progress& after) const {
+    if (before.value == 0 && stands_for_itself_[byte]) return take(before, byte, after);
+    after.state = before.state;
+    after.count = before.count;
+    after.value = before.value;
+    return read_part(after, byte);
   }
   bool ends_text(const Progress& progress) const {
     return progress.value == 0 && set_->distance(progress.state) == 0;
@@ -47,9 +50,12 @@ class TextLeaf final : public Leaf {
   const Lengths& lengths() const { return lengths_; }
 
  private:
-  uint32_t take(Progress& progress, char32_t character) const {
-    progress = {.state = set_->next(progress.state, character), .count = progress.count + 1};
-    return progress.state == kDead ? kUnbounded : set_->distance(progress.state);
+  uint32_t take(const Progress& before, char32_t character, Progress& after) const {
+    const int32_t state = set_->next(before.state, character);
+    after.state = state;
+    after.count = before.count + 1;
+    after.value = 0;
+    return state == kDead ? kUnbounded : set_->distance(state);
   }
   uint32_t read_part(Progress& progress, uint8_t byte) const;
   uint32_t read_utf8(Progress& progress, uint8_t byte) const;
@@ -58,6 +64,7 @@ class TextLeaf final : public Leaf {
   TextSet set_;
   Spelling spelling_;
   Lengths lengths_;
+  std::array<bool, 256> stands_for_itself_{};  // by byte
 };
 
 // Null if no text of the set has such a length.
