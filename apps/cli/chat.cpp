@@ -12,17 +12,19 @@ namespace {
 
 // Leaves `messages` as it was if the reply fails.
 void take_turn(const Model& model, std::vector<Message>& messages, const std::string& line,
-               const Arguments& arguments) {
+               const std::string& schema, const Arguments& arguments) {
   std::vector<Message> longer = messages;
   longer.push_back({.role = "user", .content = line});
   ReplyPrinter printer;
-  const Reply reply = model.chat(
-      longer,
-      {.reasoning = reasoning_flag(arguments), .on_delta = std::ref(printer), .cancelled = take_interrupt});
+  const Reply reply = model.chat(longer, {.schema = schema,
+                                          .reasoning = reasoning_flag(arguments),
+                                          .on_delta = std::ref(printer),
+                                          .cancelled = take_interrupt});
   printer.finish();
   print("\n");
   note(stats_text(reply));
   warn_of_full_context(reply, model.info().context);
+  if (!schema.empty()) warn_of_unfinished_json(reply);
   report_profile(reply.profile, arguments);
   if (reply.ids.empty()) return;
   longer.push_back({.role = "assistant", .content = reply.text, .reasoning = reply.reasoning});
@@ -33,12 +35,14 @@ void take_turn(const Model& model, std::vector<Message>& messages, const std::st
 
 void chat_command(const Arguments& arguments) {
   reasoning_flag(arguments);  // a wrong value is refused before the model loads
+  const std::string schema = read_schema(arguments);
   const Model model(arguments.text("MODEL"), load_options(arguments));
   std::vector<Message> opening;
   if (arguments.has("--system")) opening.push_back({.role = "system", .content = arguments.text("--system")});
   // A model that cannot chat says so before anything is typed.
   if (!model.info().has_tokenizer) model.tokenize("");
   if (!model.info().chat) model.chat(opening, {.max_tokens = 0});
+  if (!schema.empty()) model.complete("a", {.max_tokens = 0, .schema = schema});  // so does a bad schema
 
   LineReader reader;
   catch_interrupts();
@@ -51,7 +55,7 @@ void chat_command(const Arguments& arguments) {
       messages = opening;
     } else if (!trimmed.empty()) {
       try {
-        take_turn(model, messages, *line, arguments);
+        take_turn(model, messages, *line, schema, arguments);
       } catch (const Error& error) {
         if (!reader.interactive()) throw;
         note(fmt::format("error: {}\n", error.what()));

@@ -20,6 +20,7 @@ constexpr Flag kJson{"--json", "", "Print the result as JSON"};
 constexpr Flag kSystem{"--system", "TEXT", "A system message"};
 constexpr Flag kReasoning{"--reasoning", "on|off", "Whether a model that can reason first does"};
 constexpr Flag kConfig{"--config", "FILE", "Read settings from a JSON file"};
+constexpr Flag kSchema{"--schema", "FILE", "Reply in JSON that satisfies this JSON Schema"};
 constexpr Flag kPrompt{"--prompt", "NAME", "Put the model's prompt of this name first, such as query"};
 constexpr Flag kTruncate{"--truncate", "", "Cut a text that is longer than the context"};
 constexpr Flag kCacheDir{"--cache-dir", "DIR", "Keep computed prefixes in this folder, for later runs",
@@ -46,6 +47,9 @@ Flags generation_flags() {
       {"--top-p", "X", "Keep the best tokens up to this probability", "sampling.topP"},
       {"--min-p", "X", "Drop tokens less probable than X times the best", "sampling.minP"},
       {"--repetition-penalty", "X", "Above 1, make recent tokens less likely", "sampling.repetitionPenalty"},
+      {"--presence-penalty", "X", "From -2 to 2, make the reply's tokens less likely",
+       "sampling.presencePenalty"},
+      {"--frequency-penalty", "X", "The same, for each time that it has them", "sampling.frequencyPenalty"},
       {"--seed", "N", "Fix the draws", "sampling.seed"},
       {.name = "--stop",
        .value = "TEXT",
@@ -106,6 +110,7 @@ std::vector<Command> all_commands() {
               kSystem,
               kReasoning,
               kJson,
+              kSchema,
               {"--top", "N", "Show the N best candidates for each token"},
               kCacheDir},
              generation_flags(),
@@ -113,7 +118,7 @@ std::vector<Command> all_commands() {
              model}),
        run_command},
       {"chat", "Hold a conversation", "isotone chat HuggingFaceTB/SmolLM2-360M-Instruct --quantize q8_0",
-       join({{kModel, kSystem, kReasoning, kCacheDir}, generation_flags(), profile_flags(), model}),
+       join({{kModel, kSystem, kReasoning, kSchema, kCacheDir}, generation_flags(), profile_flags(), model}),
        chat_command},
       {"serve", "Serve OpenAI's and Anthropic's APIs, and a chat page",
        "isotone serve HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize q8_0 --cache-dir prefixes",

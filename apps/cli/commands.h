@@ -12,6 +12,8 @@ std::vector<Command> all_commands();
 
 // The settings that the flags stand for, with warnings and downloads shown on standard error.
 LoadOptions load_options(const Arguments& arguments);
+// The text of the file that --schema names; empty without the flag.
+std::string read_schema(const Arguments& arguments);
 
 void run_command(const Arguments& arguments);
 void chat_command(const Arguments& arguments);

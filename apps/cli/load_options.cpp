@@ -52,6 +52,17 @@ void protect_model_file(const Arguments& arguments) {
 
 }  // namespace
 
+std::string read_schema(const Arguments& arguments) {
+  if (!arguments.has("--schema")) return {};
+  const std::string path = arguments.text("--schema");
+  if (path == "-" && !arguments.has("PROMPT") && !arguments.has("--ids")) {
+    wrong_usage("--schema cannot read standard input, because the prompt comes from there");
+  }
+  std::string schema = read_saved_text(path);
+  if (schema.empty()) wrong_usage(fmt::format("{} is empty; write {{}} in it for any JSON", path));
+  return schema;
+}
+
 LoadOptions load_options(const Arguments& arguments) {
   protect_model_file(arguments);
   LoadOptions options{

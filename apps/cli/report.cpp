@@ -101,6 +101,13 @@ void warn_of_full_context(const Reply& reply, int context) {
   }
 }
 
+void warn_of_unfinished_json(const Reply& reply) {
+  if (reply.finish_reason == FinishReason::length || !reply.stop_text.empty()) {
+    note(fmt::format("warning: {} ended the reply, so its JSON may be unfinished\n",
+                     reply.stop_text.empty() ? "the limit on tokens" : "a stop text"));
+  }
+}
+
 std::string stats_text(const Reply& reply) {
   const Stats& stats = reply.stats;
   const bool prefilled = stats.generated_tokens > 0;

@@ -27,6 +27,7 @@ std::vector<ProfileLine> summarise(const Profile& profile);
 void report_profile(const Profile& profile, const Arguments& arguments);
 
 void warn_of_full_context(const Reply& reply, int context);
+void warn_of_unfinished_json(const Reply& reply);
 
 std::string stats_text(const Reply& reply);
 std::string diagnostics_text(const Reply& reply);

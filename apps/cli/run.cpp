@@ -40,6 +40,7 @@ void run_command(const Arguments& arguments) {
   ReplyPrinter printer;
   if (!json) options.on_delta = std::ref(printer);
   const std::vector<int32_t> ids = parse_ids(arguments.text("--ids"), "--ids");
+  options.schema = read_schema(arguments);
 
   const Model model(arguments.text("MODEL"), load_options(arguments));
   const Reply reply = arguments.has("--ids") ? model.complete(ids, options)
@@ -54,6 +55,7 @@ void run_command(const Arguments& arguments) {
     note(stats_text(reply));
   }
   warn_of_full_context(reply, model.info().context);
+  if (!options.schema.empty()) warn_of_unfinished_json(reply);
   report_profile(reply.profile, arguments);
 }
 

@@ -72,6 +72,29 @@ TEST_F(Cli, ChatReadsLinesHoweverTheyWereSaved) {
   EXPECT_EQ(output(chat, utf16), replies);
 }
 
+TEST_F(Cli, ASchemaShapesTheReplyHoweverItsFileWasSaved) {
+  const std::string schema = R"({"type": "array", "items": {"enum": [1, 2]}, "minItems": 2, "maxItems": 2})";
+  folder.write("plain.json", schema);
+  folder.write("saved.json", "\xEF\xBB\xBF\r\n" + schema + "\r\n");
+  for (const std::string command : {"run $M --raw", "run $M", "chat $M"}) {
+    const std::string line =
+        "$I " + command + " --seed 1 --presence-penalty 0.5 --frequency-penalty -0.5 --schema $T/";
+    const std::string reply = output(line + "plain.json", "Hello");
+    EXPECT_EQ(json::parse(reply).size(), 2U) << command;
+    EXPECT_EQ(output(line + "saved.json", "Hello"), reply);
+    EXPECT_TRUE(has(shell(line + "plain.json -n 1", "Hello").err, "its JSON may be unfinished"));
+  }
+  folder.write("bad.json", R"({"items": {"pattern": "["}})");
+  folder.write("empty.json", "");
+  for (const std::string line : {"$I run $M Hello --schema $T/", "$I chat $M --schema $T/"}) {
+    const Result bad = shell(line + "bad.json");
+    EXPECT_EQ(bad.status, 2);
+    EXPECT_TRUE(has(bad.err, "at #/items/pattern")) << bad.err;
+    EXPECT_TRUE(has(shell(line + "empty.json").err, "is empty"));
+    EXPECT_TRUE(has(shell(line + "absent.json").err, "absent.json"));
+  }
+}
+
 TEST_F(Cli, AReplyThatFillsTheContextSaysSo) {
   for (const std::string command : {"run", "chat"}) {
     const std::string line = "$I " + command + " $M --ignore-eos --context 40";
