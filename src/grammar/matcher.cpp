@@ -8,6 +8,8 @@
 namespace isotone::grammar {
 namespace {
 
+constexpr size_t kMostPasses = 32;
+
 // The lengths that are left for a text of which so many characters have been written.
 Lengths remaining(const Recognizer::Item& item) {
   const Lengths& lengths = item.edge->leaf->as_text()->lengths();
@@ -28,17 +30,8 @@ Matcher::Matcher(std::shared_ptr<const Grammar> grammar, std::vector<int32_t> st
 const Mask& Matcher::mask() {
   const Vocabulary& vocabulary = *grammar_->vocabulary;
   std::fill(mask_.begin(), mask_.end(), 0);
-  texts_.clear();
-  for (const Recognizer::Item& item : recognizer_.items()) {
-    if (item.edge->leaf && item.edge->leaf->as_text() != nullptr) texts_.push_back({item});
-  }
-  for (Text& text : texts_) {
-    recognizer_.push_end_of(text.item);
-    const ByteSet following = recognizer_.next_bytes();
-    recognizer_.pop();
-    text.tokens = vocabulary.text_tokens(*text.item.edge->leaf->as_text(), text.item.progress, following);
-    text.tokens->allow_inside(remaining(text.item).most, mask_);
-  }
+  find_texts();
+  for (const Text& text : texts_) text.tokens->allow_inside(remaining(text.item).most, mask_);
   for (const Text& text : texts_) {
     recognizer_.push_end_of(text.item);
     walk(text.tokens->leaving(), remaining(text.item));
@@ -54,6 +47,28 @@ const Mask& Matcher::mask() {
     if (item.edge->token >= 0) allow(mask_, item.edge->token);
   }
   return mask_;
+}
+
+// Each different text may need a pass over the vocabulary, while other requests wait. Beyond a bound the rest
+// add no tokens, which narrows the choice but keeps it valid, and does not depend on what is cached.
+void Matcher::find_texts() {
+  const Vocabulary& vocabulary = *grammar_->vocabulary;
+  texts_.clear();
+  size_t work = 0;
+  for (size_t index = 0; index < recognizer_.items().size(); ++index) {
+    const Recognizer::Item item = recognizer_.items()[index];
+    const TextLeaf* leaf = item.edge->leaf ? item.edge->leaf->as_text() : nullptr;
+    if (leaf == nullptr) continue;
+    const bool is_new = std::none_of(texts_.begin(), texts_.end(), [&](const Text& other) {
+      return other.set == leaf->set().get() && other.item.progress.state == item.progress.state;
+    });
+    if (is_new && work > kMostPasses * vocabulary.tokenizer().size()) continue;
+    recognizer_.push_end_of(item);
+    const ByteSet following = recognizer_.next_bytes();
+    recognizer_.pop();
+    texts_.push_back({item, leaf->set().get(), vocabulary.text_tokens(*leaf, item.progress, following)});
+    if (is_new) work += texts_.back().tokens->size();
+  }
 }
 
 // Allows the tokens that the recognizer can read, and before which a fitting number of characters came.

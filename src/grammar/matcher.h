@@ -41,9 +41,11 @@ class Matcher {
  private:
   struct Text {
     Recognizer::Item item;
+    const Automaton* set;
     std::shared_ptr<const TextTokens> tokens;
   };
 
+  void find_texts();
   bool waits_for_token() const;
   // The bytes that can come next, but no more than two.
   std::string probe();

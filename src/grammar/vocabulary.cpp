@@ -29,7 +29,7 @@ uint64_t at_most(const uint8_t* costs, uint64_t limit) {
 }  // namespace
 
 TextTokens::TextTokens(std::span<const Cost> inside, size_t mask_words, bool limited, TokenTree leaving)
-    : leaving_(std::move(leaving)) {
+    : leaving_(std::move(leaving)), size_(inside.size() + leaving_.size()) {
   if (inside.size() <= mask_words / 2) {
     listed_.assign(inside.begin(), inside.end());
     return;

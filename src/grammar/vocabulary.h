@@ -28,6 +28,8 @@ class TextTokens {
   void allow_inside(uint32_t room, Mask& mask) const;
   // What is left of those within which the text may end.
   const TokenTree& leaving() const { return leaving_; }
+  // How many there are of both kinds, which is about the work of finding them.
+  size_t size() const { return size_; }
   size_t memory_bytes() const;
 
  private:
@@ -37,6 +39,7 @@ class TextTokens {
   uint32_t most_cost_ = 0;
   std::vector<uint8_t> extra_costs_;  // by id, above least_cost_; only where the length is limited
   TokenTree leaving_;
+  size_t size_;
 };
 
 // Safe from many threads.

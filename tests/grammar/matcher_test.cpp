@@ -85,6 +85,15 @@ TEST(Matcher, AmbiguousReadingsMerge) {
   EXPECT_LE(recognizer.items().size(), 3U);
 }
 
+TEST(Matcher, ManyPatternsAtOnceStillLeadToAValidValue) {
+  std::string schema = R"({"type":"string","maxLength":4,"anyOf":[false)";
+  for (int index = 100; index < 300; ++index) schema += R"(,{"pattern":")" + std::to_string(index) + "\"}";
+  schema += "]}";
+  std::mt19937 random(1);
+  EXPECT_TRUE(
+      compiler().schema(schema, "schema").accepts(random_reply(value(schema), random, false).value()));
+}
+
 TEST(Matcher, KnowsTheBytesThatMustComeNext) {
   Matcher matcher = matcher_of(
       value(R"({"type":"object","properties":{"mood":{"enum":["glad","grim"]}},"required":["mood"]})"));
