@@ -18,9 +18,13 @@ constexpr Flag kModel{.name = "MODEL",
                       .required = true};
 constexpr Flag kJson{"--json", "", "Print the result as JSON"};
 constexpr Flag kSystem{"--system", "TEXT", "A system message"};
+constexpr Flag kReasoning{"--reasoning", "on|off", "Whether a model that can reason first does"};
 constexpr Flag kConfig{"--config", "FILE", "Read settings from a JSON file"};
+constexpr Flag kSchema{"--schema", "FILE", "Reply in JSON that satisfies this JSON Schema"};
 constexpr Flag kPrompt{"--prompt", "NAME", "Put the model's prompt of this name first, such as query"};
 constexpr Flag kTruncate{"--truncate", "", "Cut a text that is longer than the context"};
+constexpr Flag kCacheDir{"--cache-dir", "DIR", "Keep computed prefixes in this folder, for later runs",
+                         "kvcache.directory"};
 constexpr Flag kSet{.name = "--set", .value = "KEY=VALUE", .help = "Change any setting", .list = true};
 
 Flags device_flags() {
@@ -43,6 +47,9 @@ Flags generation_flags() {
       {"--top-p", "X", "Keep the best tokens up to this probability", "sampling.topP"},
       {"--min-p", "X", "Drop tokens less probable than X times the best", "sampling.minP"},
       {"--repetition-penalty", "X", "Above 1, make recent tokens less likely", "sampling.repetitionPenalty"},
+      {"--presence-penalty", "X", "From -2 to 2, make the reply's tokens less likely",
+       "sampling.presencePenalty"},
+      {"--frequency-penalty", "X", "The same, for each time that it has them", "sampling.frequencyPenalty"},
       {"--seed", "N", "Fix the draws", "sampling.seed"},
       {.name = "--stop",
        .value = "TEXT",
@@ -55,6 +62,30 @@ Flags generation_flags() {
        .setting = "sampling.stopTokenIds",
        .list = true},
       {"--ignore-eos", "", "Go on past the model's own stop tokens", "sampling.ignoreEos"},
+  };
+}
+
+Flags server_flags() {
+  return {
+      {"--host", "ADDRESS", "Where to listen (default: 127.0.0.1, this machine only)"},
+      {"--port", "N", "The port (default: 8080); 0 takes a free one"},
+      {"--api-key", "KEY", "Require this key (default: $ISOTONE_API_KEY)"},
+      {"--name", "NAME", "The model's name, as clients see it"},
+      {"--embedding-model", "MODEL", "Also serve this model, at /v1/embeddings"},
+      {"--rerank-model", "MODEL", "Also serve this cross-encoder, at /v1/rerank"},
+      {"--truncate", "", "Cut a text to embed or rerank that is longer than the context"},
+      {.name = "--allow-origin",
+       .value = "ORIGIN",
+       .help = "Let pages of this site call; * for all",
+       .list = true},
+      {.name = "--allow-host", .value = "NAME", .help = "Answer to this host name; * for all", .list = true},
+      {.name = "--ignore-field",
+       .value = "NAME",
+       .help = "Accept requests with this unknown field",
+       .list = true},
+      {"--parallel", "N", "The most requests that run at once (default: 64)", "engine.maxSequences"},
+      {"--queue", "N", "The most that wait for their turn (default: 256)"},
+      {"--idle", "SECONDS", "Drop a client that stalls for this long (default: 60)"},
   };
 }
 
@@ -77,14 +108,21 @@ std::vector<Command> all_commands() {
               {"--raw", "", "Continue the prompt, without the chat template"},
               {"--ids", "1,2,3", "Give the prompt as tokens"},
               kSystem,
+              kReasoning,
               kJson,
-              {"--top", "N", "Show the N best candidates for each token"}},
+              kSchema,
+              {"--top", "N", "Show the N best candidates for each token"},
+              kCacheDir},
              generation_flags(),
              profile_flags(),
              model}),
        run_command},
       {"chat", "Hold a conversation", "isotone chat HuggingFaceTB/SmolLM2-360M-Instruct --quantize q8_0",
-       join({{kModel, kSystem}, generation_flags(), profile_flags(), model}), chat_command},
+       join({{kModel, kSystem, kReasoning, kSchema, kCacheDir}, generation_flags(), profile_flags(), model}),
+       chat_command},
+      {"serve", "Serve OpenAI's and Anthropic's APIs, and a chat page",
+       "isotone serve HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize q8_0 --cache-dir prefixes",
+       join({{kModel, kCacheDir}, server_flags(), generation_flags(), model}), serve_command},
       {"embed", "Turn each line of standard input into a vector",
        "isotone embed sentence-transformers/all-MiniLM-L6-v2 < texts.txt",
        join({{kModel,

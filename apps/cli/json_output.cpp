@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/report.h"
+#include "server/stats.h"
 
 namespace isotone::cli {
 namespace {
@@ -11,36 +12,19 @@ using Object = nlohmann::ordered_json;
 
 std::string dump(const Object& value) { return value.dump(-1, ' ', false, Object::error_handler_t::replace); }
 
+const char* name_of(FinishReason reason) {
+  if (reason == FinishReason::stop) return "stop";
+  if (reason == FinishReason::length) return "length";
+  return reason == FinishReason::tool_calls ? "tool_calls" : "cancelled";
+}
+
 void add_experts(Object& object, const std::vector<ExpertLoad>& experts) {
   for (const ExpertLoad& load : experts) {
     object["experts"].push_back({{"operation", load.operation}, {"tokens", load.tokens}});
   }
 }
 
-Object stats_object(const Stats& stats) {
-  Object object = {{"prompt_tokens", stats.prompt_tokens},
-                   {"cached_tokens", stats.cached_tokens},
-                   {"generated_tokens", stats.generated_tokens},
-                   {"load_ms", stats.load_ms},
-                   {"first_token_ms", stats.first_token_ms},
-                   {"prefill_ms", stats.prefill_ms},
-                   {"decode_ms", stats.decode_ms},
-                   {"total_ms", stats.total_ms},
-                   {"memory_bytes", stats.memory_bytes}};
-  if (!stats.gpu) return object;
-  const GpuStats& gpu = *stats.gpu;
-  object["gpu"] = {{"batched_steps", gpu.batched_steps},
-                   {"batched_ms", gpu.batched_ms},
-                   {"single_steps", gpu.single_steps},
-                   {"single_ms", gpu.single_ms},
-                   {"recording_ms", gpu.recording_ms},
-                   {"submissions", gpu.submissions},
-                   {"waits", gpu.waits},
-                   {"waiting_ms", gpu.waiting_ms},
-                   {"rescaled_rows", gpu.rescaled_rows},
-                   {"memory_bytes", gpu.memory_bytes}};
-  return object;
-}
+Object stats_object(const Stats& stats) { return Object::parse(server::stats_json(stats).text()); }
 
 Object diagnostics_object(const Diagnostics& diagnostics) {
   Object top = Object::array();
@@ -86,15 +70,10 @@ std::string json_list(std::span<const std::string> texts) {
 }
 
 std::string reply_json(const Reply& reply) {
-  const FinishReason reason = reply.finish_reason;
-  Object object = {{"text", reply.text},
-                   {"ids", reply.ids},
-                   {"logprobs", reply.logprobs},
-                   {"finish_reason", reason == FinishReason::stop     ? "stop"
-                                     : reason == FinishReason::length ? "length"
-                                                                      : "cancelled"},
-                   {"seed", reply.seed},
-                   {"stats", stats_object(reply.stats)}};
+  Object object = {{"text", reply.text},         {"ids", reply.ids},
+                   {"logprobs", reply.logprobs}, {"finish_reason", name_of(reply.finish_reason)},
+                   {"seed", reply.seed},         {"stats", stats_object(reply.stats)}};
+  if (!reply.reasoning.empty()) object["reasoning"] = reply.reasoning;
   add_experts(object["stats"], reply.stats.experts);
   for (const Diagnostics& token : reply.diagnostics)
     object["diagnostics"].push_back(diagnostics_object(token));

@@ -89,6 +89,17 @@ bool read(const SettingSpec& /*spec*/, const Json& value, JsonObject& result) {
   return value.is_object();
 }
 
+bool read(const SettingSpec& spec, const Json& value, TokenNumbers& result) {
+  if (!value.is_object()) return false;
+  for (const auto& item : value.items()) {
+    auto& [id, number] = result.emplace_back();
+    const std::string& key = item.key();
+    std::from_chars(key.data(), key.data() + key.size(), id);
+    if (id < 0 || key != std::to_string(id) || !read(spec, item.value(), number)) return false;
+  }
+  return true;
+}
+
 template <class T>
 bool read(const SettingSpec& spec, const Json& value, std::optional<T>& result) {
   return read(spec, value, result.emplace());
@@ -122,6 +133,12 @@ Json as_json(const std::optional<T>& value) {
 }
 
 Json as_json(const std::string& value) { return value.empty() ? Json() : Json(value); }
+
+Json as_json(const TokenNumbers& value) {
+  Json object = Json::object();
+  for (const auto& [id, number] : value) object[std::to_string(id)] = number;
+  return object;
+}
 
 Json as_json(const JsonList& value) { return parse_json(value.text, ""); }
 
@@ -172,6 +189,9 @@ Json parse_typed_value(const SettingSpec* spec, std::string_view text) {
   };
   const bool list = text.starts_with('[');
   if (!list && is(std::vector<std::string>()) && !text.starts_with('"')) return text;
+  // A folder may be named 2024.
+  if (spec != nullptr && spec->key == "kvcache.directory" && text != "null" && !text.starts_with('"'))
+    return text;
   try {
     return parse_json(!list && is(std::vector<int32_t>()) ? fmt::format("[{}]", text) : std::string(text),
                       "");

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace isotone {
@@ -20,10 +21,15 @@ struct JsonObject {
   std::string text = "{}";
 };
 
+// Token ids, each once, and a number for each.
+using TokenNumbers = std::vector<std::pair<int32_t, float>>;
+
 struct Settings {
   std::string device;  // empty for the fastest present
   std::optional<int> threads;
   std::optional<int> chunk;
+  std::optional<int> mixed_chunk;
+  int max_sequences = 64;
   std::string quantize;  // empty to keep the stored types
 
   double temperature = 1;
@@ -32,6 +38,9 @@ struct Settings {
   double min_p = 0;
   double repetition_penalty = 1;
   int repetition_penalty_window = 100;
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  TokenNumbers logit_bias;
   double greedy_threshold = 0.01;
   std::optional<uint32_t> seed;
   std::vector<std::string> stop;
@@ -50,6 +59,9 @@ struct Settings {
   std::string kv_type = "f16";
   std::string kv_layout = "paged";
   int page_size = 64;
+  std::optional<int> cache_positions;
+  std::string cache_directory;  // empty for none
+  int cache_directory_mib = 10240;
 
   std::string activation_type = "f16";
   std::string kernel_path;  // empty for the fastest

@@ -15,13 +15,14 @@ struct Model::State {
 
   // Throws if the weights were left out.
   Engine& engine() const;
-  // `call` started when the caller's request did.
-  Reply generate(std::span<const int32_t> prompt, bool chat, const GenerateOptions& options,
+  // `call` started when the caller's request did. `chat` is null for a raw prompt.
+  Reply generate(std::span<const int32_t> prompt, const ChatPrompt* chat, const GenerateOptions& options,
                  const Stopwatch& call) const;
 
   Warn warn;
   Config config;
   std::unique_ptr<const Prompts> prompts;
+  std::optional<grammar::Compiler> grammars;  // if there is a tokenizer
   std::unique_ptr<Engine> loaded_engine;
   ModelInfo info;
   double load_ms = 0;

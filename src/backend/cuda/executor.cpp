@@ -37,6 +37,11 @@ struct RingSlot {
   Event done = make_event();
 };
 
+auto& pool_of(auto& cache, CachePart part) {
+  if (part == CachePart::state) return cache.states;
+  return part == CachePart::block ? cache.blocks : cache.window_blocks;
+}
+
 class CudaExecutor final : public GpuExecutor {
  public:
   CudaExecutor(Program program, const ExecutorOptions& options, const GpuOptions& gpu_options)
@@ -123,6 +128,21 @@ class CudaExecutor final : public GpuExecutor {
   std::vector<std::vector<int64_t>> expert_counts() const override {
     return workspace_.experts().read_counts();
   }
+
+  int64_t part_bytes(CachePart part) const override { return pool_of(cache_, part).block_bytes(); }
+  void export_part(CachePart part, int32_t index, std::span<std::byte> bytes) override {
+    if (bytes.empty()) return;
+    check(cudaMemcpyAsync(bytes.data(), pool_of(cache_, part).address(index), bytes.size(),
+                          cudaMemcpyDeviceToHost, device_.stream()));
+    wait_for_all();
+  }
+  void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
+    if (bytes.empty()) return;
+    check(cudaMemcpyAsync(pool_of(cache_, part).address(index), bytes.data(), bytes.size(),
+                          cudaMemcpyHostToDevice, device_.stream()));
+    wait_for_all();
+  }
+
   int cache_blocks() const override { return cache_blocks_; }
   std::string kernel_set() const override { return device_.kernels().name; }
 
