@@ -13,7 +13,7 @@ constexpr int64_t kSlabBytes = 64 << 20;
 constexpr int64_t kMostSlabBlocks = 64;
 constexpr int64_t kAllocationUnit = 2 << 20;
 
-// A sequence and the one before it, each with its snapshot. More take from what the blocks have not used.
+// A sequence and the one before it, each with its snapshot.
 constexpr int kUsualStates = 4;
 
 }  // namespace
@@ -78,13 +78,15 @@ Cache::Cache(Device& device, const Program& program, const ExecutorOptions& opti
   usual_state_bytes_ =
       window_blocks.bytes_for(std::min<int64_t>(usual_window_blocks, options.window_blocks)) +
       states.bytes_for(std::min(kUsualStates, options.state_slots));
+  all_state_bytes_ = window_blocks.bytes_for(options.window_blocks) + states.bytes_for(options.state_slots);
 }
 
 int64_t Cache::room(int64_t spare_bytes, int64_t least) const {
-  spare_bytes += usual_state_bytes_;
-  const int64_t count = blocks.blocks_in(free_bytes() - spare_bytes);
-  if (count < least) fail_memory("the cache and the activations", spare_bytes + blocks.bytes_for(least));
-  return count;
+  const int64_t available = free_bytes() - spare_bytes;
+  const int64_t needed = blocks.bytes_for(least) + usual_state_bytes_;
+  if (available < needed) fail_memory("the cache and the activations", spare_bytes + needed);
+  const int64_t more_state = std::min(all_state_bytes_ - usual_state_bytes_, (available - needed) / 2);
+  return blocks.blocks_in(available - usual_state_bytes_ - more_state);
 }
 
 }  // namespace isotone::cuda

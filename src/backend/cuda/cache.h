@@ -45,8 +45,8 @@ class Cache {
   // In floats from the start of a slot.
   int64_t state_offset(int state_layer) const { return state_offsets_[state_layer]; }
 
-  // How many ordinary blocks there is room for, with `spare_bytes` left over and the other pools' memory for
-  // a few sequences. Throws if fewer than `least`.
+  // How many ordinary blocks there is room for, with `spare_bytes` left over. Throws if fewer than `least`.
+  // The other two pools get room for a few sequences, and up to half of what remains.
   int64_t room(int64_t spare_bytes, int64_t least) const;
 
   BlockPool blocks, window_blocks, states;
@@ -56,6 +56,7 @@ class Cache {
   std::vector<bool> in_window_pool_;
   std::vector<int64_t> state_offsets_;
   int64_t usual_state_bytes_ = 0;
+  int64_t all_state_bytes_ = 0;
 };
 
 }  // namespace isotone::cuda
