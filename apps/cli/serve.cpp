@@ -1,7 +1,10 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "cli/commands.h"
@@ -75,8 +78,23 @@ void add_companion(const Arguments& arguments, std::string_view flag, LoadOption
   place = {public_name(name), Embedder(name, options)};
 }
 
+// An agent sends the same tools in every request, and would draw the same warnings each time.
+std::function<void(std::string_view)> without_repeats(std::function<void(std::string_view)> warn) {
+  constexpr size_t kMostRemembered = 1024;
+  struct Seen {
+    std::mutex mutex;
+    std::set<size_t> hashes;
+  };
+  return [warn = std::move(warn), seen = std::make_shared<Seen>()](std::string_view message) {
+    const std::lock_guard lock(seen->mutex);
+    if (seen->hashes.size() == kMostRemembered) seen->hashes.clear();
+    if (seen->hashes.insert(std::hash<std::string_view>()(message)).second) warn(message);
+  };
+}
+
 server::Models load_models(const Arguments& arguments) {
-  const LoadOptions options = load_options(arguments);
+  LoadOptions options = load_options(arguments);
+  options.on_warning = without_repeats(options.on_warning);
   const std::string model = arguments.text("MODEL");
   const std::string name = arguments.has("--name") ? arguments.text("--name") : public_name(model);
   server::Models models;

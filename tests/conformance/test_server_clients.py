@@ -151,6 +151,7 @@ def test_chat_keeps_reasoning_apart(chat):
     )
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_completions_echo_each_prompt(gpt, puppet, streamed):
     # The client's own type forbids the null finish_reason that OpenAI streams.
     lenient = openai.OpenAI(base_url=gpt.base_url, api_key=KEY)

@@ -27,10 +27,7 @@ def user(text):
 
 
 def streamed_choices(server, path, fields):
-    """Each choice's chunks, without the ids that a server makes up."""
     choices = [event["choices"][0] for event in server.events(path, **fields)]
-    for call in (call for choice in choices for call in choice.get("delta", {}).get("tool_calls", [])):
-        call.pop("id", None)
     return sorted(choices, key=lambda choice: choice["index"])
 
 
