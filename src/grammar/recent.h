@@ -49,7 +49,7 @@ class Recent {
     typename std::list<const Key*>::iterator place;
   };
 
-  const size_t capacity_;
+  size_t capacity_;
   std::mutex mutex_;
   std::unordered_map<Key, Entry, Hash> entries_;
   std::list<const Key*> order_;  // oldest first
