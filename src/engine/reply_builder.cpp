@@ -46,7 +46,7 @@ bool ReplyBuilder::add(NewToken& token) {
 
 Reply ReplyBuilder::finish(FinishReason reason) {
   if (decoder_) add_pieces(parser_.push(decoder_->finish()));
-  add_pieces(parser_.finish());
+  add_pieces(parser_.finish(/*cut_off=*/!met_stop_id_));
   add_text(stops_.finish());
   const bool called = !reply_.tool_calls.empty() && !parser_.has_broken_call();
   if (met_stop_id_ || stops_.stopped()) reason = called ? FinishReason::tool_calls : FinishReason::stop;

@@ -41,10 +41,9 @@ class Composer {
     if (!options_.tools.empty() && choice_.mode != Mode::none) {
       const Expression called = calls();
       if (choice_.mode == Mode::required) {
-        body = sequence({whitespace(), called});
+        body = called;
       } else {
-        body = has_schema ? choice({body, sequence({whitespace(), called})})
-                          : sequence({body, optional(called)});
+        body = has_schema ? choice({body, called}) : sequence({body, optional(called)});
       }
     }
     return sequence({reasoning(), body});
@@ -69,7 +68,7 @@ class Composer {
     const std::vector<int32_t> tokens =
         tokens_in({style_.open, style_.list.end, style_.tails[0], style_.heads[0], style_.quote});
     const Expression rest = sequence({grammar::text({.without = {style->close}, .tokens = tokens}),
-                                      markup_.exactly(style->close + style->after)});
+                                      markup_.exactly(style->close + style->after), whitespace()});
     return opened ? rest : optional(sequence({whitespace(), markup_.exactly(style->open), rest}));
   }
 
@@ -110,8 +109,10 @@ class Composer {
       call = sequence({call, grammar::zero_or_more(sequence({markup_.pattern(' ' + list.separator), call}))});
     }
     const Expression padding = list.separator.empty() ? sequence({}) : whitespace();
+    std::vector<Expression> opens{markup_.exactly(style_.open)};
+    for (const std::string& open : style_.other_opens) opens.push_back(markup_.exactly(open));
     const Expression block =
-        sequence({optional(markup_.exactly(style_.lead)), markup_.exactly(style_.open),
+        sequence({optional(markup_.exactly(style_.lead)), choice(std::move(opens)),
                   markup_.pattern(list.begin), padding, call, padding, markup_.pattern(list.end)});
     return several && list.separator.empty() ? grammar::one_or_more(sequence({block, whitespace()})) : block;
   }

@@ -31,6 +31,7 @@ CallStyle read_call_style(const Field& style) {
       .system_field = text_of(style["system_field"]),
       .lead = text_of(style["lead"]),
       .open = text_of(style["open"]),
+      .other_opens = texts_of(style["other_opens"]),
       .list = {text_of(list["begin"]), text_of(list["separator"]), text_of(list["end"])},
       .heads = texts_of(style["heads"]),
       .tails = style["tails"] ? texts_of(style["tails"]) : std::vector<std::string>(1),

@@ -43,7 +43,7 @@ std::string parse_pieces(const ReplySyntax& syntax, const std::vector<std::strin
     }
   };
   for (const std::string& text : texts) add(parser.push(text));
-  add(parser.finish());
+  add(parser.finish(/*cut_off=*/false));
   std::string shown;
   for (const ReplyPiece& piece : joined) {
     shown +=

@@ -59,6 +59,7 @@ std::vector<Style> all_styles() {
       {chat_template(kGraniteCalls),
        R"(<|tool_call|>[{"name": "now", "arguments": {}}, {"name": "write", "arguments": {}}])",
        "now{}write{}"},
+      {chat_template(kGraniteCalls), R"(<tool_call>[{"name": "now", "arguments": {}}])", "now{}"},
       {chat_template(kLfmCalls),
        R"x(<|tool_call_start|>[convert(unit="F", metric=False), now()]<|tool_call_end|>)x",
        R"(convert{"unit":"F", "metric":false}now{})"},
@@ -117,6 +118,26 @@ TEST(ChatReply, ACallThatIsCutOffEndsWithLength) {
   EXPECT_THAT(calls_of(reply), testing::MatchesRegex("write\\{\"text\": \"x+"));
   EXPECT_EQ(reply.text, "");
   EXPECT_EQ(reply.finish_reason, FinishReason::length);
+}
+
+TEST(ChatReply, ACallThatIsCutOffBeforeItsNameLeavesNoMarkup) {
+  const Reply reply = ScriptedModel(chat_template(kHermesCalls))
+                          .chat("So." + hermes("now", "{}"), {.max_tokens = 9, .tools = kTools});
+  EXPECT_EQ(reply.text + calls_of(reply), "So.");
+  EXPECT_EQ(reply.finish_reason, FinishReason::length);
+}
+
+TEST(ChatReply, ListsAndStringsMayBeInTheStylesOwnNotation) {
+  const std::vector<Tool> tools{
+      {"f", "", R"({"properties": {"a": {"type": "array", "items": {"type": "string"}}}})"}};
+  const Reply python =
+      ScriptedModel(chat_template(kLfmCalls))
+          .chat(R"x(<|tool_call_start|>[f(a=['b\'\n', "c"])]<|tool_call_end|>)x", {.tools = tools});
+  EXPECT_EQ(calls_of(python), R"(f{"a":["b'\n", "c"]})");
+  const Reply braces =
+      ScriptedModel(chat_template(kGemmaCalls))
+          .chat(R"(<|tool_call>call:f{a:[<|"|>b<|"|>,<|"|>c<|"|>]}<tool_call|>)", {.tools = tools});
+  EXPECT_EQ(calls_of(braces), R"(f{"a":["b","c"]})");
 }
 
 TEST(ChatReply, IdsRepeatForARequestAndDifferBetweenCallsAndTurns) {

@@ -28,7 +28,9 @@ def write_scripted_model(
     for part in ("attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj"):
         outputs = 3 * WIDTH if part == "attn.c_attn" else WIDTH
         tensors |= {f"h.0.{part}.weight": np.zeros((WIDTH, outputs)), f"h.0.{part}.bias": np.zeros(outputs)}
-    save_file({name: value.astype(np.float32) for name, value in tensors.items()}, folder / "model.safetensors")
+    save_file(
+        {name: value.astype(np.float32) for name, value in tensors.items()}, folder / "model.safetensors"
+    )
     shape = {"n_embd": WIDTH, "n_inner": WIDTH, "n_layer": 1, "n_head": 1, "n_positions": positions}
     config = {"model_type": "gpt2", "vocab_size": vocabulary, **shape}
     (folder / "config.json").write_text(json.dumps(config))

@@ -53,7 +53,9 @@ def tokenizer_for(template):
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_a_rendered_turn_is_parsed_back(isotone_binary, llama_cpp_source, tmp_path, name):
     calls, reasons = TEMPLATES[name]
-    tokenizer = tokenizer_for((llama_cpp_source / "models" / "templates" / f"{name}.jinja").read_text("utf-8"))
+    tokenizer = tokenizer_for(
+        (llama_cpp_source / "models" / "templates" / f"{name}.jinja").read_text("utf-8")
+    )
 
     def ids(messages, for_reply):
         text = tokenizer.apply_chat_template(
@@ -64,7 +66,8 @@ def test_a_rendered_turn_is_parsed_back(isotone_binary, llama_cpp_source, tmp_pa
     question = say("user", QUESTION["content"] + "?" * (PROMPT_TOKENS - len(ids([QUESTION], True))))
     turn = say("assistant", "", tool_calls=calls, **({"reasoning_content": THOUGHT} if reasons else {}))
     prompt, whole = ids([question], True), ids([question, turn], False)
-    assert len(prompt) == PROMPT_TOKENS and whole[:PROMPT_TOKENS] == prompt
+    assert len(prompt) == PROMPT_TOKENS
+    assert whole[:PROMPT_TOKENS] == prompt
     tokenizer.save_pretrained(tmp_path)
     script = {PROMPT_TOKENS: whole[PROMPT_TOKENS:]}
     write_scripted_model(tmp_path, len(tokenizer), PROMPT_TOKENS + 1000, tokenizer.eos_token_id, script)

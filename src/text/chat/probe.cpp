@@ -17,13 +17,19 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-template <class Style>
-const Style* style_by_marks(const std::vector<Style>& styles, std::string_view source) {
-  const auto found = std::find_if(styles.begin(), styles.end(), [&](const Style& style) {
-    return !style.marks.empty() &&
-           std::all_of(style.marks.begin(), style.marks.end(),
-                       [&](const std::string& mark) { return contains(source, mark); });
-  });
+bool has_marks(std::string_view source, const std::vector<std::string>& marks) {
+  return !marks.empty() && std::all_of(marks.begin(), marks.end(),
+                                       [&](const std::string& mark) { return contains(source, mark); });
+}
+
+bool mentions(std::string_view source, const ReasoningStyle& style) {
+  if (!style.marks.empty()) return has_marks(source, style.marks);
+  return contains(source, style.open) || contains(source, style.close);
+}
+
+template <class Style, class Fits>
+const Style* first_that(const std::vector<Style>& styles, const Fits& fits) {
+  const auto found = std::find_if(styles.begin(), styles.end(), fits);
   return found != styles.end() ? &*found : nullptr;
 }
 
@@ -42,9 +48,10 @@ class Prober {
       : source_(source), styles_(styles), render_(render) {}
 
   TemplateTraits run() {
-    traits_.works = !render({question_}).empty();
+    traits_.works = !render({question_}).empty() || !render({question_}, with_tool_).empty();
     traits_.has_system = contains(render({{"system", kText}, question_}), kText);
-    traits_.reasoning = style_by_marks(styles_.reasoning, source_);
+    traits_.reasoning =
+        first_that(styles_.reasoning, [&](const ReasoningStyle& style) { return mentions(source_, style); });
     traits_.switches_reasoning =
         render({question_}, {.reasoning = true}) != render({question_}, {.reasoning = false});
     find_calls();
@@ -68,13 +75,9 @@ class Prober {
   void find_calls() {
     const std::string history = render({question_, call_, result_}, with_tool_);
     traits_.writes_calls = contains(history, "probed_value");
-    if (traits_.writes_calls) {
-      const auto found = std::find_if(styles_.calls.begin(), styles_.calls.end(),
-                                      [&](const CallStyle& style) { return finds_call(style, history); });
-      if (found != styles_.calls.end()) traits_.calls = &*found;
-    } else {
-      traits_.calls = style_by_marks(styles_.calls, source_);
-    }
+    traits_.calls = first_that(styles_.calls, [&](const CallStyle& style) {
+      return traits_.writes_calls ? finds_call(style, history) : has_marks(source_, style.marks);
+    });
     if (traits_.calls == nullptr || !contains(render({question_}, with_tool_), kTool)) {
       traits_.calls = &styles_.calls[styles_.generic.calls];
       traits_.describes_tools = traits_.writes_calls = traits_.writes_results = false;

@@ -26,8 +26,9 @@ std::vector<ReplyPiece> ReplyParser::push(std::string_view text) {
   return advance();
 }
 
-std::vector<ReplyPiece> ReplyParser::finish() {
+std::vector<ReplyPiece> ReplyParser::finish(bool cut_off) {
   ended_ = true;
+  cut_off_ = cut_off;
   std::vector<ReplyPiece> pieces = advance();
   if (!after_markup_) add_piece(pieces, Kind::text, std::exchange(gap_, {}));
   return pieces;
@@ -101,8 +102,9 @@ bool ReplyParser::read_text(std::string_view& text) {
 void ReplyParser::follow(const Marker& marker, std::string_view& text) {
   if (marker.kind == Marker::Kind::call) {
     // A head that serves as the marker is left for the reader.
-    calls_.emplace(syntax_, syntax_.calls->open);
-    text.remove_prefix(syntax_.calls->open.size());
+    const std::string opening = syntax_.calls->open.empty() ? "" : marker.text;
+    calls_.emplace(syntax_, opening);
+    text.remove_prefix(opening.size());
     return;
   }
   text.remove_prefix(marker.text.size());
@@ -119,7 +121,7 @@ bool ReplyParser::read_calls(std::string_view& text) {
   }
   if (progress == Progress::unfinished && !ended_) return false;
   has_broken_call_ = has_broken_call_ || calls_->in_arguments();
-  if (progress == Progress::unfinished && (calls_->in_arguments() || calls_->after_call())) {
+  if (progress == Progress::unfinished && (cut_off_ || calls_->in_arguments() || calls_->after_call())) {
     text = {};
   } else if (!calls_->loose_text().empty()) {
     add_text(calls_->loose_text());

@@ -20,8 +20,8 @@ class ReplyParser {
 
   // The pieces that are now certain. Each is valid UTF-8 if `text` is.
   std::vector<ReplyPiece> push(std::string_view text);
-  // What was held back.
-  std::vector<ReplyPiece> finish();
+  // What was held back. If the reply was `cut_off`, a call that had not come to its name is dropped.
+  std::vector<ReplyPiece> finish(bool cut_off);
   // Whether the arguments of some call were cut off or malformed.
   bool has_broken_call() const { return has_broken_call_; }
 
@@ -54,6 +54,7 @@ class ReplyParser {
   bool after_markup_ = false;  // with only whitespace since
   bool has_broken_call_ = false;
   bool ended_ = false;
+  bool cut_off_ = false;
 };
 
 }  // namespace isotone

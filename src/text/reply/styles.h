@@ -36,6 +36,7 @@ struct CallStyle {
   std::string system_field;        // of the system message, if that is where the template looks for tools
   std::string lead;                // may come before `open`, and means nothing
   std::string open;                // if empty, a head with a tool's name opens a call, spaces and all
+  std::vector<std::string> other_opens;  // that models write in its place
   List list;
   std::vector<std::string> heads;
   std::vector<std::string> tails;
@@ -48,7 +49,7 @@ struct CallStyle {
 
 struct ReasoningStyle {
   std::string name;
-  std::vector<std::string> marks;  // all are in the template's source
+  std::vector<std::string> marks;  // all are in the template's source; without any, `open` or `close` is
   std::string open;
   std::string close;
   std::string after;                 // always follows `close`

@@ -12,8 +12,11 @@ void add_piece(std::vector<ReplyPiece>& pieces, ReplyPiece::Kind kind, std::stri
 }
 
 std::vector<std::string> call_openers(const CallStyle& style, const std::vector<ToolShape>& tools) {
-  if (!style.open.empty()) return {style.open};
-  std::vector<std::string> openers;
+  std::vector<std::string> openers = style.other_opens;
+  if (!style.open.empty()) {
+    openers.push_back(style.open);
+    return openers;
+  }
   for (const ToolShape& tool : tools) {
     for (const std::string& head : style.heads) openers.push_back(fill_pattern(trim_end(head), tool.name));
   }

@@ -49,7 +49,7 @@ struct ReplyPiece {
 // Adds to the last piece where it can, and drops an empty text.
 void add_piece(std::vector<ReplyPiece>& pieces, ReplyPiece::Kind kind, std::string_view text);
 
-// The texts that open a call: the style's marker, or else each of its heads with each tool's name.
+// The texts that open a call: the style's markers, or else each of its heads with each tool's name.
 std::vector<std::string> call_openers(const CallStyle& style, const std::vector<ToolShape>& tools);
 
 }  // namespace isotone
