@@ -56,7 +56,8 @@ class ReferenceExecutor final : public Executor {
 
   int64_t part_bytes(CachePart part) const override {
     int64_t floats = 0;
-    for (const StateLayer& layer : program_.state_layers) floats += part == CachePart::state ? layer.floats : 0;
+    for (const StateLayer& layer : program_.state_layers)
+      floats += part == CachePart::state ? layer.floats : 0;
     for (const CacheLayer& layer : program_.cache_layers) {
       if (part_of(layer) == part) floats += int64_t{2} * kBlockPositions * layer.kv_heads * layer.head_dim;
     }
@@ -115,7 +116,8 @@ class ReferenceExecutor final : public Executor {
     if (part == CachePart::state) {
       std::vector<Row>& slot = states_[index];
       slot.resize(program_.state_layers.size());
-      for (size_t layer = 0; layer < slot.size(); ++layer) add(slot[layer], program_.state_layers[layer].floats);
+      for (size_t layer = 0; layer < slot.size(); ++layer)
+        add(slot[layer], program_.state_layers[layer].floats);
       return rows;
     }
     std::vector<CacheEntry>& block = (part == CachePart::block ? blocks_ : window_blocks_)[index];
