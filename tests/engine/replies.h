@@ -47,10 +47,10 @@ inline Text sample(Engine& engine, const Ids& prompt, int tokens, int* cached = 
   return text;
 }
 
-// As a Model has it, on one thread of the CPU unless the settings say otherwise.
+// As a Model has it, on the GPU if there is one or else on one thread, unless the settings say otherwise.
 inline Engine shared_engine(const std::string& path, std::vector<Setting> settings = {},
                             const Warn& warn = warnings_of({})) {
-  settings.insert(settings.begin(), {{"engine.threads", "1"}, {"engine.device", "cpu"}});
+  settings.insert(settings.begin(), {"engine.threads", "1"});
   const Config config = read_config({.settings = settings});
   const auto checkpoint = open_model(path);
   return Engine(make_shared_runtime(load_configured(*checkpoint, config.values()), *checkpoint, config, warn),
