@@ -37,7 +37,7 @@ std::vector<int32_t> Prompts::raw(std::string_view prompt) const {
 ChatPrompt Prompts::chat(const std::vector<Message>& messages, const GenerateOptions& options) const {
   if (!chat_enabled_.value_or(true))
     fail_usage("a chat needs its template, but chatTemplate.enabled is false");
-  const ChatFormat& chosen = format(!options.tools.empty());
+  const ChatFormat& chosen = format(!offered_tools(options).empty());
   const TemplateTraits& traits = chosen.traits();
   const ChatText text = chosen.prompt(messages, options);
   ChatPrompt prompt{.ids = tokenizer().encode(text.prompt.text, text.prompt.literal),

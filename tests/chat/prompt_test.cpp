@@ -54,6 +54,12 @@ TEST(ChatPrompt, ATemplateGetsCallsWithParsedArguments) {
       "(im_start)tool one(im_end)(im_start)tool two(im_end)(im_start)assistant ");
 }
 
+TEST(ChatPrompt, ToolsThatMayNotBeCalledAreLeftOut) {
+  EXPECT_EQ(prompt(chat_template(kHermesCalls), {{"user", "Hi"}},
+                   {.tools = kTools.tools, .tool_choice = {ToolChoice::Mode::none}}),
+            "(im_start)user Hi(im_end)(im_start)assistant ");
+}
+
 TEST(ChatPrompt, CallsThatATemplateWouldDropAreWrittenInItsStyle) {
   EXPECT_THAT(prompt(chat_template(kGraniteCalls), history(), kTools),
               HasSubstr(R"(assistant (tool_call)[{"name": "get", "arguments": {"a": [true, "é"]}}, )"

@@ -75,7 +75,8 @@ RenderedChat ChatFormat::render_under(const TemplateTraits& traits, std::span<co
   if (options.reasoning) {
     for (const std::string& name : styles_.reasoning_switches) given[name] = *options.reasoning;
   }
-  return template_.render(make_conversation(messages, options.tools, traits, styles_.generic), own, given);
+  return template_.render(make_conversation(messages, offered_tools(options), traits, styles_.generic), own,
+                          given);
 }
 
 RenderedChat ChatFormat::unfinished_prompt(std::span<const Message> messages,

@@ -19,6 +19,12 @@ struct ChatText {
   ReplyStart start = ReplyStart::before_reasoning;
 };
 
+// None if the reply may call none: a model that sees tools tries to call them, and writes nonsense when
+// stopped.
+inline std::span<const Tool> offered_tools(const GenerateOptions& options) {
+  return options.tool_choice.mode == ToolChoice::Mode::none ? std::span<const Tool>() : options.tools;
+}
+
 // Immutable, and safe from many threads.
 class ChatFormat {
  public:
