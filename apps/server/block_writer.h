@@ -32,12 +32,14 @@ class BlockWriter : public ReplyWriter {
   // `whole` is false if the limit on tokens cut it off.
   virtual void close(const Block& block, bool whole) = 0;
 
-  Reply reply_;  // once it is done
+  // Once it is done.
+  const Reply& reply() const { return reply_; }
 
  private:
   void begin(const Delta& delta);
 
   std::optional<Block> block_;
+  Reply reply_;
 };
 
 }  // namespace isotone::server

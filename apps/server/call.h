@@ -70,10 +70,10 @@ class Call {
   void add_headers(HttpResponse& response) const;
   void record(int status);
 
-  const std::shared_ptr<Exchange> exchange_;
-  const std::string_view route_;
-  const Dialect dialect_;
-  const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
+  std::shared_ptr<Exchange> exchange_;
+  std::string_view route_;
+  Dialect dialect_;
+  std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   std::optional<JsonNode> body_;
   bool streaming_ = false;
   bool recorded_ = false;

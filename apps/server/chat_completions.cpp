@@ -42,13 +42,13 @@ class ChatWriter : public ChoicesWriter {
                       generation.stream ? "chat.completion.chunk" : "chat.completion") {}
 
   void start(int) override {
-    for (int index = 0; generation_.stream && index < generation_.choices; ++index) {
+    for (int index = 0; generation().stream && index < generation().choices; ++index) {
       send_chunk(index, choice("delta", object({{"role", "assistant"}, {"content", ""}}), {}), {});
     }
   }
 
   void piece(int index, const Delta& delta, std::span<const ScoredToken> tokens) override {
-    if (generation_.stream) return send_chunk(index, choice("delta", delta_json(delta), tokens), tokens);
+    if (generation().stream) return send_chunk(index, choice("delta", delta_json(delta), tokens), tokens);
     gather(index, tokens);
   }
 
@@ -56,15 +56,15 @@ class ChatWriter : public ChoicesWriter {
     const std::vector<ScoredToken> rest = std::move(gather(index, tokens));
     end_choice(
         index,
-        generation_.stream ? choice("delta", object(), rest) : choice("message", message_json(reply), rest),
+        generation().stream ? choice("delta", object(), rest) : choice("message", message_json(reply), rest),
         rest, reply);
   }
 
  private:
   JsonText choice(std::string_view key, const JsonText& content, std::span<const ScoredToken> tokens) const {
-    const bool scored = generation_.options.logprobs && !(generation_.stream && tokens.empty());
+    const bool scored = generation().options.logprobs && !(generation().stream && tokens.empty());
     return object({{key, content},
-                   {"logprobs", scored ? object({{"content", logprob_entries(model_, tokens)}}) : nullptr}});
+                   {"logprobs", scored ? object({{"content", logprob_entries(model(), tokens)}}) : nullptr}});
   }
 };
 

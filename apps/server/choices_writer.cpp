@@ -39,7 +39,6 @@ ChoicesWriter::ChoicesWriter(Call& call, const Generation& generation, std::stri
                              std::string_view kind)
     : ReplyWriter(call),
       generation_(generation),
-      model_(call.generator().model),
       head_(object({{"id", new_id(id_prefix)},
                     {"object", kind},
                     {"created", unix_seconds()},
@@ -51,15 +50,15 @@ ChoicesWriter::ChoicesWriter(Call& call, const Generation& generation, std::stri
 
 void ChoicesWriter::finish() {
   const JsonText choices = generation_.stream ? list() : JsonText(choices_);
-  const JsonText last = envelope(choices).add("usage", usage_json(call_.usage)).add("stats", stats_);
-  if (!generation_.stream) return call_.reply(last);
-  if (streams_usage_) call_.event("", last);
-  call_.end_stream("data: [DONE]\n\n");
+  const JsonText last = envelope(choices).add("usage", usage_json(call().usage)).add("stats", stats_);
+  if (!generation_.stream) return call().reply(last);
+  if (streams_usage_) call().event("", last);
+  call().end_stream("data: [DONE]\n\n");
 }
 
 void ChoicesWriter::send_chunk(int index, JsonText choice, std::span<const ScoredToken> tokens) {
   add_ids(choice.add("index", index).add("finish_reason", nullptr), tokens);
-  call_.event("", envelope(list({choice})));
+  call().event("", envelope(list({choice})));
 }
 
 void ChoicesWriter::end_choice(int index, JsonText choice, std::span<const ScoredToken> tokens,
@@ -68,7 +67,7 @@ void ChoicesWriter::end_choice(int index, JsonText choice, std::span<const Score
   add_ids(choice, tokens);
   const JsonText stats = stats_json(reply.stats);
   if (index == 0) stats_ = stats;
-  if (generation_.stream) return call_.event("", envelope(list({choice})).add("stats", stats));
+  if (generation_.stream) return call().event("", envelope(list({choice})).add("stats", stats));
   choices_[index] = std::move(choice);
 }
 

@@ -28,16 +28,17 @@ class ChoicesWriter : public ReplyWriter {
   // The tokens that no chunk has covered yet are gathered here, for each reply.
   std::vector<ScoredToken>& gather(int index, std::span<const ScoredToken> tokens);
 
-  const Generation& generation_;
-  const Model& model_;
+  const Generation& generation() const { return generation_; }
+  const Model& model() const { return call().generator().model; }
 
  private:
   JsonText envelope(const JsonText& choices) const;
   void add_ids(JsonText& choice, std::span<const ScoredToken> tokens) const;
 
-  const JsonText head_;
-  const bool streams_usage_;
-  const bool returns_ids_;
+  const Generation& generation_;
+  JsonText head_;
+  bool streams_usage_;
+  bool returns_ids_;
   std::vector<std::vector<ScoredToken>> gathered_;
   std::vector<JsonText> choices_;
   JsonText stats_;  // of the first reply

@@ -45,20 +45,20 @@ class CompletionWriter : public ChoicesWriter {
 
  private:
   // A prompt's scores must come first, but are known only with the reply, so then a choice is one chunk.
-  bool in_pieces() const { return generation_.stream && !generation_.options.score_prompt; }
+  bool in_pieces() const { return generation().stream && !generation().options.score_prompt; }
 
   std::string_view echoed(int index) const {
-    return echo_ ? texts_[index / generation_.choices] : std::string_view();
+    return echo_ ? texts_[index / generation().choices] : std::string_view();
   }
 
   JsonText choice(int index, std::string_view text, std::span<const ScoredToken> prompt,
                   std::span<const ScoredToken> tokens) {
-    if (!generation_.options.logprobs) return object({{"text", text}, {"logprobs", nullptr}});
+    if (!generation().options.logprobs) return object({{"text", text}, {"logprobs", nullptr}});
     LogprobColumns columns;
     add_prompt(columns, prompt, echoed(index));
     for (const ScoredToken& token : tokens) {
-      columns.add(model_, token, offsets_[index], /*scored=*/true);
-      offsets_[index] += count_characters(bytes_of(model_, token.id));
+      columns.add(model(), token, offsets_[index], /*scored=*/true);
+      offsets_[index] += count_characters(bytes_of(model(), token.id));
     }
     return object({{"text", text}, {"logprobs", columns.json()}});
   }
@@ -66,9 +66,9 @@ class CompletionWriter : public ChoicesWriter {
   void add_prompt(LogprobColumns& columns, std::span<const ScoredToken> prompt, std::string_view text) const {
     size_t offset = 0;
     for (const ScoredToken& token : prompt) {
-      columns.add(model_, token, offset, /*scored=*/&token != prompt.data());
+      columns.add(model(), token, offset, /*scored=*/&token != prompt.data());
       // The text has neither a BOS nor a space that the tokenizer added.
-      std::string bytes = bytes_of(model_, token.id);
+      std::string bytes = bytes_of(model(), token.id);
       if (!text.starts_with(bytes) && bytes.starts_with(' ')) bytes.erase(0, 1);
       if (!text.starts_with(bytes)) continue;
       text.remove_prefix(bytes.size());
@@ -76,8 +76,8 @@ class CompletionWriter : public ChoicesWriter {
     }
   }
 
-  const std::vector<std::string> texts_;
-  const bool echo_;
+  std::vector<std::string> texts_;
+  bool echo_;
   std::vector<size_t> offsets_;  // of each reply's next token, in characters from the start of its prompt
 };
 

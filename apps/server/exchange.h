@@ -46,7 +46,7 @@ class Exchange {
   std::string frame(std::string_view text) const;
   void append(std::unique_lock<std::mutex> lock, std::string_view bytes, State next);
 
-  const std::function<void()> wake_;
+  std::function<void()> wake_;
   std::atomic<bool> keep_alive_;
   std::atomic<bool> abandoned_ = false;
   std::mutex mutex_;

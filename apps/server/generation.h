@@ -34,6 +34,9 @@ class ReplyWriter {
   virtual void fail(const HttpError& error) { call_.fail(error); }
 
  protected:
+  Call& call() const { return call_; }
+
+ private:
   Call& call_;
 };
 

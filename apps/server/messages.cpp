@@ -50,13 +50,14 @@ class MessageWriter : public BlockWriter {
 
   void finish() override {
     if (!request_.generation.stream) {
-      return call_.reply(message(stop_reason(reply_), call_.usage).add("stats", stats_json(reply_.stats)));
+      return call().reply(
+          message(stop_reason(reply()), call().usage).add("stats", stats_json(reply().stats)));
     }
     const JsonText ending =
-        object({{"stop_reason", stop_reason(reply_)}, {"stop_sequence", text_or_null(reply_.stop_text)}});
-    send("message_delta", object({{"delta", ending}, {"usage", usage_json(call_.usage)}}));
+        object({{"stop_reason", stop_reason(reply())}, {"stop_sequence", text_or_null(reply().stop_text)}});
+    send("message_delta", object({{"delta", ending}, {"usage", usage_json(call().usage)}}));
     send("message_stop", object());
-    call_.end_stream();
+    call().end_stream();
   }
 
  private:
@@ -91,10 +92,10 @@ class MessageWriter : public BlockWriter {
     return object({{"id", id_},
                    {"type", "message"},
                    {"role", "assistant"},
-                   {"model", call_.generator().name},
+                   {"model", call().generator().name},
                    {"content", content_},
                    {"stop_reason", reason},
-                   {"stop_sequence", text_or_null(reply_.stop_text)},
+                   {"stop_sequence", text_or_null(reply().stop_text)},
                    {"usage", usage_json(usage)}});
   }
 
@@ -104,11 +105,11 @@ class MessageWriter : public BlockWriter {
   }
 
   void send(std::string_view type, JsonText event) {
-    if (request_.generation.stream) call_.event(type, event.add("type", type));
+    if (request_.generation.stream) call().event(type, event.add("type", type));
   }
 
   const MessagesRequest& request_;
-  const std::string id_ = new_id("msg_");
+  std::string id_ = new_id("msg_");
   JsonText content_ = list();
 };
 

@@ -57,24 +57,24 @@ class ResponseWriter : public BlockWriter {
   }
 
   void finish() override {
-    const bool cut_off = reply_.finish_reason == FinishReason::length;
+    const bool cut_off = reply().finish_reason == FinishReason::length;
     const std::string status = cut_off ? "incomplete" : "completed";
     const JsonText whole =
         response(status)
             .add("incomplete_details", cut_off ? object({{"reason", "max_output_tokens"}}) : nullptr)
-            .add("usage", usage_json(call_.usage))
-            .add("stats", stats_json(reply_.stats));
-    if (!request_.generation.stream) return call_.reply(whole);
+            .add("usage", usage_json(call().usage))
+            .add("stats", stats_json(reply().stats));
+    if (!request_.generation.stream) return call().reply(whole);
     send(status, object({{"response", whole}}));
-    call_.end_stream();
+    call().end_stream();
   }
 
   void fail(const HttpError& error) override {
-    if (call_.streaming()) {
+    if (call().streaming()) {
       const JsonText cause = object({{"code", "server_error"}, {"message", error.what()}});
       send("failed", object({{"response", response("failed", cause)}}));
     }
-    call_.fail(error);
+    call().fail(error);
   }
 
  private:
@@ -133,17 +133,17 @@ class ResponseWriter : public BlockWriter {
   }
 
   JsonText logprobs(std::span<const ScoredToken> tokens) const {
-    return logprob_entries(call_.generator().model, tokens);
+    return logprob_entries(call().generator().model, tokens);
   }
 
   void send(const std::string& name, JsonText event) {
     if (!request_.generation.stream) return;
     const std::string type = "response." + name;
-    call_.event(type, event.add("type", type).add("sequence_number", events_++));
+    call().event(type, event.add("type", type).add("sequence_number", events_++));
   }
 
   const ResponsesRequest& request_;
-  const JsonText head_;
+  JsonText head_;
   JsonText output_ = list();
   std::string item_id_;              // of the open block
   std::vector<ScoredToken> tokens_;  // likewise, if log-probabilities are wanted

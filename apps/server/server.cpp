@@ -135,7 +135,7 @@ class Server::Listener {
     return {connections_->open.begin(), connections_->open.end()};
   }
 
-  const ServerOptions options_;
+  ServerOptions options_;
   asio::io_context io_;
   tcp::endpoint address_;
   tcp::acceptor acceptor_{io_};

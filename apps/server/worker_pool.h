@@ -42,8 +42,8 @@ class WorkerPool {
   bool enqueue(Task task);
   void work();
 
-  const int most_workers_;
-  const int most_queued_;
+  int most_workers_;
+  int most_queued_;
   mutable std::mutex mutex_;
   std::condition_variable queued_;
   std::deque<Task> queue_;

@@ -55,7 +55,7 @@ int rounds() {
 
 class Mutation : public testing::Test {
  protected:
-  size_t below(size_t limit) { return random_() % limit; }
+  size_t below(size_t limit) { return draws() % limit; }
 
   void replace_a_value(JsonNode& root) {
     std::vector<JsonNode*> nodes{&root};
@@ -70,14 +70,14 @@ class Mutation : public testing::Test {
   }
 
   void expect_an_answer(std::string_view path, const std::string& body) {
-    const Response response = server_.post(path, body);
+    const Response response = server.post(path, body);
     ASSERT_TRUE(response.status == 200 || response.status == 400) << response.status << response.body << body;
     ASSERT_TRUE(is_utf8(response.body)) << body;
     if (response.headers.at("content-type") == "application/json") {
       EXPECT_EQ(response.at("error") != "null", response.status == 400) << body;
     }
     for (const Document& event : response.events()) EXPECT_EQ(event.at("error"), "null") << body;
-    accepted_ += response.status == 200 ? 1 : 0;
+    accepted += response.status == 200 ? 1 : 0;
   }
 
   static Models brief_models() {
@@ -88,14 +88,14 @@ class Mutation : public testing::Test {
     return models;
   }
 
-  std::mt19937 random_{6};
-  const TestServer server_{{}, brief_models()};
-  int accepted_ = 0;
+  std::mt19937 draws{6};
+  TestServer server{{}, brief_models()};
+  int accepted = 0;
 };
 
 TEST_F(Mutation, OfValuesIsAnsweredOrRefused) {
   for (const auto& [path, body] : kRequests) {
-    const Response intact = server_.post(path, body);
+    const Response intact = server.post(path, body);
     ASSERT_EQ(intact.status, 200) << intact.body;
     for (int round = 0; round < rounds(); ++round) {
       JsonNode tree = parse_tree(body);
@@ -103,7 +103,7 @@ TEST_F(Mutation, OfValuesIsAnsweredOrRefused) {
       expect_an_answer(path, Field(tree).json().text());
     }
   }
-  EXPECT_GT(accepted_, 0);
+  EXPECT_GT(accepted, 0);
 }
 
 TEST_F(Mutation, OfBytesIsAnsweredOrRefused) {
@@ -122,9 +122,9 @@ TEST_F(Mutation, OfTheHeadLeavesTheServerUp) {
         request_text("POST", "/tokenize", R"({"content": "a"})", "Origin: http://127.0.0.1\r\n");
     for (size_t changes = 1 + below(3); changes > 0; --changes)
       bytes[below(bytes.size())] = static_cast<char>(below(256));
-    Client(server_.port()).send(bytes);
+    Client(server.port()).send(bytes);
   }
-  EXPECT_EQ(server_.get("/health").status, 200);
+  EXPECT_EQ(server.get("/health").status, 200);
 }
 
 }  // namespace
