@@ -25,6 +25,7 @@ from engines import BenchError
 from servers import Completion, Server, serve
 
 Table = list[list[str]]
+VARIANTS: list[dict[str, object]] = [{}, {"logprobs": 2}, {"n": 2}, {"stop": "end"}]
 
 
 def prompt_of(seed: object, tokens: int, options: argparse.Namespace) -> list[int]:
@@ -108,7 +109,7 @@ def memory(options: argparse.Namespace) -> Table:
     def request(index: int) -> None:
         draw = random.Random(index)
         prompt = prompt_of(draw.randrange(20), 64, options) + prompt_of(index, draw.randint(1, 16), options)
-        fields = draw.choice([{}, {"logprobs": 2}, {"n": 2}, {"stop": "end"}])
+        fields = draw.choice(VARIANTS)
         server.complete(prompt, draw.randint(1, 4), **fields)
 
     table = [["Requests", "Resident MB"]]
