@@ -13,6 +13,11 @@ namespace {
 
 constexpr size_t kLongestQuote = 80;
 
+// What a Doppler profile says about itself, beside its `runtime`.
+constexpr std::string_view kProfileKeys =
+    "id name description intent compatibleIntents stability owner createdAtUtc deprecatedAtUtc replacementId "
+    "extends model";
+
 bool is_within(std::string_view key, std::string_view section) {
   return key.starts_with(section) && (key.size() == section.size() || key[section.size()] == '.');
 }
@@ -208,7 +213,13 @@ Json parse_typed_value(const SettingSpec* spec, std::string_view text) {
 void Config::read_json(std::string_view text, std::string_view source) {
   const Json document = parse_json(text, source);
   if (!document.is_object()) fail_usage("{}: a configuration must be a JSON object", source);
-  apply("", document, source);
+  for (const auto& item : document.items()) {
+    if (!document.contains("runtime") || !is_listed(kProfileKeys, item.key())) {
+      apply(std::string(unwrapped(item.key())), item.value(), source);
+    } else if (std::find(inert_.begin(), inert_.end(), item.key()) == inert_.end()) {
+      inert_.push_back(item.key());
+    }
+  }
 }
 
 void Config::set(std::string_view key, std::string_view value, std::string_view source) {

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include <algorithm>
 #include <fstream>
 #include <sstream>
@@ -59,6 +61,17 @@ TEST(Config, ReadsAFileHoweverItIsWrappedOrSaved) {
     EXPECT_EQ(config.values().top_k, 7) << json;
     EXPECT_TRUE(config.keys_without_effect(false).empty());
   }
+}
+
+TEST(Config, ReadsADopplerProfileAndSaysThatItsLabelsHaveNoEffect) {
+  Config config;
+  config.read_json(
+      R"({"id": "mine", "extends": "default", "runtime": {"inference": {"sampling": {"topK": 7}}}})",
+      "a.json");
+  EXPECT_EQ(config.values().top_k, 7);
+  const std::vector<std::string> idle = config.keys_without_effect(false);
+  EXPECT_EQ(std::set(idle.begin(), idle.end()), (std::set<std::string>{"id", "extends"}));
+  EXPECT_THROW(config.read_json(R"({"id": "mine"})", "a.json"), Error);
 }
 
 TEST(Config, LaterSourcesWinButTheModelGivesWay) {
