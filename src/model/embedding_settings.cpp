@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "formats/tensor_table.h"
 #include "model/family.h"
 #include "model/sentence_modules.h"
+#include "model/setting_values.h"
 #include "model/tensor_finder.h"
 
 namespace isotone {
@@ -52,6 +54,31 @@ void read_gguf_settings(const Checkpoint& checkpoint, TensorFinder& tensors, Emb
   settings.head.add_unit_length();
 }
 
+const Matrix& named_tensor(const Checkpoint& checkpoint, const Field& name,
+                           const std::vector<int64_t>& shape) {
+  const auto found = checkpoint.tensors.find(name.text());
+  if (found == checkpoint.tensors.end() || !found->second.matrix || found->second.shape != shape) {
+    name.reject(fmt::format("no such tensor has shape {}; convert the model again", describe_shape(shape)));
+  }
+  return *found->second.matrix;
+}
+
+void read_rdrr_settings(const Checkpoint& checkpoint, EmbeddingSettings& settings) {
+  const Field steps = checkpoint.metadata["inference"]["output"]["embeddingPostprocessor"];
+  if (!steps) return;
+  settings.pooling = choose<Pooling>(
+      steps["poolingMode"], {{"mean", Pooling::mean}, {"last", Pooling::last}, {"cls", Pooling::cls}});
+  for (const Field& projection : steps["projections"].items()) {
+    const int64_t outputs = count(projection["outputSize"], kMaxWidth);
+    const Field bias = projection["biasTensor"];
+    settings.head.add_product(
+        named_tensor(checkpoint, projection["weightTensor"], {outputs, settings.head.width()}),
+        bias ? named_tensor(checkpoint, bias, {outputs}).read_floats(0, 1) : std::vector<float>(),
+        choose<Activation>(projection["activation"], {{"identity", Activation::identity}}));
+  }
+  if (steps["normalize"] && choose<bool>(steps["normalize"], {{"l2", true}})) settings.head.add_unit_length();
+}
+
 }  // namespace
 
 EmbeddingSettings read_embedding_settings(const Checkpoint& checkpoint, int width) {
@@ -60,6 +87,8 @@ EmbeddingSettings read_embedding_settings(const Checkpoint& checkpoint, int widt
   EmbeddingSettings settings{.head = PooledHead(width)};
   if (checkpoint.format == Checkpoint::Format::gguf) {
     read_gguf_settings(checkpoint, tensors, settings);
+  } else if (checkpoint.format == Checkpoint::Format::rdrr) {
+    read_rdrr_settings(checkpoint, settings);
   } else if (checkpoint.format == Checkpoint::Format::hugging_face) {
     read_sentence_inputs(checkpoint.path, settings);
     if (tensors.has({"classifier"}, TensorKind::weight)) {

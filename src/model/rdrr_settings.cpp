@@ -59,6 +59,7 @@ void apply_rdrr_settings(const Checkpoint& checkpoint, Family& family) {
   const Field inference = manifest["inference"];
   apply_with_layer_pattern(inference, family);
   if (manifest["moeConfig"]) complete_experts(checkpoint, family);
+  if (inference["output"]["embeddingPostprocessor"]) set(family, "head", {false});
   // The three flags say which tensors exist. Without the two around the feed-forward, the norm that is
   // named post-attention comes before the feed-forward, as in most models.
   const Field norms = inference["normalization"];

@@ -1,5 +1,7 @@
 // Hugging Face fixtures, written again as RDRR with manifests as Doppler words them, keep their logits.
 #include "formats/checkpoint.h"
+#include "formats/safetensors.h"
+#include "isotone/embedder.h"
 #include "readers/cases.h"
 #include "readers/rdrr_writer.h"
 
@@ -36,9 +38,9 @@ void add_decoded(const Checkpoint& source, const std::string& name, RdrrWriter& 
 }
 
 // Later members win, so each conversion states only what sets it apart.
-void convert(const Conversion& conversion, const ScratchModel& folder) {
+void convert(const Conversion& conversion, const ScratchModel& folder,
+             RdrrWriter writer = RdrrWriter(50'001)) {
   const Checkpoint source = read_checkpoint(fixture_path(conversion.fixture));
-  RdrrWriter writer(50'001);
   for (const auto& [name, tensor] : source.tensors) {
     if (tensor.matrix) writer.add(name, tensor.shape, tensor.type_name.c_str(), *tensor.matrix);
     if (name.ends_with("_blocks")) add_decoded(source, name.substr(0, name.rfind('_')), writer);
@@ -127,6 +129,51 @@ TEST(RdrrFamilies, OverridesComeAfterTheManifest) {
   EXPECT_GT(logit_error(Model(folder.path(), options), expected), 1e-2);
   options.settings.push_back({"modelOverrides.attention.slidingWindow", "8"});
   EXPECT_LT(logit_error(Model(folder.path(), options), expected), 1e-3);
+}
+
+TEST(RdrrFamilies, AnEmbedderPoolsProjectsAndNormalisesAsItsManifestSays) {
+  RdrrWriter writer(50'001);
+  for (const std::string index : {"2", "3"}) {
+    const Tensor weight =
+        read_safetensors(fixture_path("embedding-gemma/" + index + "_Dense/model.safetensors"))
+            .at("linear.weight");
+    writer.add("embedding_postprocessor." + index, weight.shape, weight.type_name.c_str(), *weight.matrix);
+  }
+  const ScratchModel folder;
+  convert({"embedding-gemma", "gemma3", R"("headDim": 32)",
+           R"("attention": {"slidingWindow": 16, "queryPreAttnScalar": 32, "causal": false},
+              "normalization": {"postAttentionNorm": true, "preFeedforwardNorm": true, "postFeedforwardNorm": true},
+              "layerPattern": {"type": "every_n", "period": 2, "offset": 1},
+              "output": {"tieWordEmbeddings": false, "embeddingPostprocessor": {
+                "poolingMode": "mean", "includePrompt": true, "normalize": "l2", "projections": [
+                  {"weightTensor": "embedding_postprocessor.2", "outputSize": 96, "activation": "identity"},
+                  {"weightTensor": "embedding_postprocessor.3", "outputSize": 64, "activation": "identity"}]}})"},
+          folder, writer);
+  folder.write("tokenizer.json", ScratchModel("embedding-gemma").read("tokenizer.json"));
+  const std::vector<std::string> texts{"Longer than the window of sixteen tokens, by some way."};
+  const auto embed = [&](const std::string& path) { return Embedder(path, exact_load()).embed(texts)[0]; };
+  EXPECT_EQ(embed(folder.path()), embed(fixture_path("embedding-gemma")));
+  EXPECT_EQ(load_error(folder.path()), "");
+  folder.replace("manifest.json", R"("outputSize": 96)", R"("outputSize": 95)");
+  EXPECT_THAT(error_of([&] { embed(folder.path()); }),
+              testing::HasSubstr("no such tensor has shape [95, 64]"));
+}
+
+TEST(RdrrFamilies, AManifestsPlanCountsUnlessTheUserGivesOne) {
+  const auto logits = [](const std::string& path, const char* overrides) {
+    LoadOptions options = exact_load();
+    if (overrides != nullptr) options.settings.push_back({"pipeline.overrides", overrides});
+    return Model(path, options).logits(std::vector<int32_t>{5, 6, 7});
+  };
+  const char* const skip_first = R"([{"layers": [0], "steps": []}])";
+  const char* const skip_second = R"([{"layers": [1], "steps": []}])";
+  const std::string plain = fixture_path("rdrr-q4k");
+  const ScratchModel folder("rdrr-q4k");
+  folder.replace("manifest.json", R"("pipeline": null)",
+                 fmt::format(R"("pipeline": {{"overrides": {}}})", skip_first));
+  EXPECT_NE(logits(folder.path(), nullptr), logits(plain, nullptr));
+  EXPECT_EQ(logits(folder.path(), nullptr), logits(plain, skip_first));
+  EXPECT_EQ(logits(folder.path(), skip_second), logits(plain, skip_second));
 }
 
 }  // namespace
