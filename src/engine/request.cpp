@@ -70,6 +70,11 @@ TokenRequest make_request(const Settings& settings, const LoadedText& text, bool
   request.steering = {.presence_penalty = static_cast<float>(settings.presence_penalty),
                       .frequency_penalty = static_cast<float>(settings.frequency_penalty),
                       .bias = settings.logit_bias};
+  for (const int32_t id : text.suppressed_ids) {
+    const bool biased = std::any_of(settings.logit_bias.begin(), settings.logit_bias.end(),
+                                    [id](auto bias) { return bias.first == id; });
+    if (!biased) request.steering.bias.emplace_back(id, -sampling::kFullBias);
+  }
   const int32_t pad = text.pad_id.value_or(-1);
   const bool wants_pad = contains(text.stop_ids, pad) || contains(request.stop_ids, pad) ||
                          std::any_of(settings.logit_bias.begin(), settings.logit_bias.end(),

@@ -157,12 +157,14 @@ void Family::check_supported() const {
     for (const auto& member : section["only"].members()) {
       const Field allowed = find("only", member.first);
       const Field value = read_key(member.first);
-      if (!value || value.describe() == allowed.describe()) continue;
+      const std::vector<Field> choices = allowed.items();
+      const auto is_value = [&](const Field& choice) { return choice.describe() == value.describe(); };
+      if (!value || std::any_of(choices.begin(), choices.end(), is_value)) continue;
       if (allowed.is_text() && allowed.text() == "*") continue;
       if (member.first == "quantization_config") {
         value.reject("quantised safetensors are not supported; use a GGUF, or the original with --quantize");
       }
-      value.reject(allowed ? fmt::format("only {} is supported; use another model", allowed.describe())
+      value.reject(allowed ? fmt::format("only {} is supported; use another model", choices[0].describe())
                            : "that setting is not supported; use a model without it");
     }
   }

@@ -50,7 +50,11 @@ std::optional<bool> is_full_attention(const Family& family, int layer) {
   if (const Field list = family.setting("other_layers"); list.is_array()) return !flag(list.item(layer));
   if (const Field list = family.setting("attention_layer_indices")) return lists_layer(list, layer);
   const Field period = family.setting("full_attention_period");
-  if (!period) return std::nullopt;
+  if (!period) {
+    const Field other_period = family.setting("other_layer_period");
+    if (!other_period) return std::nullopt;
+    return (layer + 1) % count(other_period, kMaxLayers) != 0;
+  }
   const int length = count(period, kMaxLayers);
   const Field offset = family.setting("full_attention_offset");
   return layer % length == (offset ? offset.integer(0, length - 1) : length - 1);
@@ -66,6 +70,10 @@ std::vector<LayerType> read_stated_types(const Family& family) {
     const Field period = family.setting("full_attention_period");
     if (count(period, kMaxLayers) > 1)
       period.reject("the model has no window; set attention.slidingWindow too");
+  }
+  // Where the window is switched off, the settings that would place it mean nothing.
+  if (!flag_or_true(family.setting("use_window")) && !family.is_overridden("full_attention_period")) {
+    return std::vector<LayerType>(layers, full_attention);
   }
   const int first_window_layer = count_or_zero(family.setting("first_window_layer"), kMaxPositions);
   std::vector<LayerType> types;

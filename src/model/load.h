@@ -50,7 +50,8 @@ struct LoadedText {
   std::optional<int32_t> bos_id;
   std::optional<int32_t> eos_id;
   std::optional<int32_t> pad_id;
-  std::vector<int32_t> stop_ids;  // every token that ends a reply
+  std::vector<int32_t> stop_ids;        // every token that ends a reply
+  std::vector<int32_t> suppressed_ids;  // never to be sampled, such as the marks around an image
   bool add_bos = false;
   bool add_eos = false;
   std::map<std::string, double> sampling;  // by key of the `sampling` section: "temperature", "topK", ...

@@ -111,6 +111,7 @@ LoadedText read_hugging_face_text(const Checkpoint& checkpoint, const TokenizerO
   const int64_t vocabulary = count_token_ids(text, checkpoint.metadata["vocab_size"]);
   read_ids_from_settings(generation, vocabulary, text);
   read_ids_from_settings(checkpoint.metadata, vocabulary, text);
+  text.suppressed_ids = read_token_ids(generation["suppress_tokens"], vocabulary);
 
   text.sampling = read_sampling({.temperature = generation["temperature"],
                                  .top_k = generation["top_k"],

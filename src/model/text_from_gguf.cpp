@@ -103,6 +103,7 @@ LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& 
   for (const std::optional<int32_t> stop : {id("eot"), id("eom")}) {
     if (stop) text.stop_ids.push_back(*stop);
   }
+  text.suppressed_ids = read_token_ids(metadata["tokenizer.ggml.suppress_tokens"], vocabulary);
   text.add_bos = text.tokenizer && text.bos_id && is_always_added(text.tokenizer->bytes(*text.bos_id));
   // WordPiece puts a text between two tokens that have other names.
   if (text.tokenizer && metadata["tokenizer.ggml.model"].text() == "bert") {
@@ -113,6 +114,11 @@ LoadedText read_gguf_text(const Checkpoint& checkpoint, const TokenizerOptions& 
   }
   if (const Field add = metadata["tokenizer.ggml.add_bos_token"]) text.add_bos = add.boolean();
   if (const Field add = metadata["tokenizer.ggml.add_eos_token"]) text.add_eos = add.boolean();
+  // Early files of this vocabulary deny the BOS that its models need, and give <eos> a word's type.
+  if (text.tokenizer && metadata["tokenizer.ggml.model"].text() == "gemma4") {
+    text.add_bos = true;
+    if (const auto eos = text.tokenizer->find("<eos>")) text.stop_ids.push_back(*eos);
+  }
 
   text.sampling = read_sampling({.temperature = metadata["general.sampling.temp"],
                                  .top_k = metadata["general.sampling.top_k"],

@@ -59,6 +59,22 @@ std::optional<int32_t> read_token_id(const Field& field, int64_t vocabulary) {
   return static_cast<int32_t>(id);
 }
 
+std::vector<int32_t> read_token_ids(const Field& list, int64_t vocabulary) {
+  std::vector<double> numbers;
+  if (list.is_list()) {
+    for (const Field& item : list.items()) numbers.push_back(item.number());
+  } else {
+    numbers.assign(list.numbers().begin(), list.numbers().end());
+  }
+  std::vector<int32_t> ids;
+  for (const double number : numbers) {
+    if (number >= 0 && number < static_cast<double>(vocabulary)) ids.push_back(static_cast<int32_t>(number));
+  }
+  std::sort(ids.begin(), ids.end());
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
 int64_t count_token_ids(const LoadedText& text, const Field& stated) {
   if (text.tokenizer) return text.tokenizer->size();
   return stated ? stated.integer(0, kLargest) : kLargest;

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "formats/checkpoint.h"
 #include "model/load.h"
@@ -23,6 +24,8 @@ void try_tokenizer(const std::function<Tokenizer()>& read, LoadedText& text);
 // Unset if the field is, or if it lies outside [0, vocabulary): files use -1 for none, and keep
 // ids from the larger model that they were copied from.
 std::optional<int32_t> read_token_id(const Field& field, int64_t vocabulary);
+// Those of a list that lie inside, in order and each once.
+std::vector<int32_t> read_token_ids(const Field& list, int64_t vocabulary);
 
 // The number of ids that exist: the tokenizer's if there is one, or else what the model states.
 int64_t count_token_ids(const LoadedText& text, const Field& stated);

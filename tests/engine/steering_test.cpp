@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "engine/job.h"
+#include "fixtures/scratch_model.h"
 #include "isotone/error.h"
 #include "isotone/model.h"
 
@@ -150,6 +151,17 @@ TEST(Steering, OnlyAPlainRequestIsLeftToADevicesSampler) {
   EXPECT_TRUE(needs_host({.max_tokens = 1, .steering = {.bias = {{1, 1}}}}));
   EXPECT_TRUE(needs_host({.max_tokens = 1, .grammar = compiler.compile(grammar::text())}));
   EXPECT_TRUE(needs_host({.max_tokens = 1, .score_prompt = true}));
+}
+
+TEST(Steering, ATokenThatTheModelSuppressesComesOnlyIfItIsGivenABias) {
+  GenerateOptions options{.max_tokens = 1, .temperature = 0};
+  const Ids favourite = load().complete(prompt_of(5), options).ids;
+  const ScratchModel folder("llama");
+  folder.set(R"("suppress_tokens": [99999, )" + std::to_string(favourite[0]) + "]", "generation_config.json");
+  const Model model = load({}, folder.path().c_str());
+  EXPECT_NE(model.complete(prompt_of(5), options).ids, favourite);
+  options.logit_bias = {{favourite[0], 1.0F}};
+  EXPECT_EQ(model.complete(prompt_of(5), options).ids, favourite);
 }
 
 }  // namespace

@@ -71,5 +71,23 @@ TEST(DenseFamilies, ABadSettingIsNamed) {
   }
 }
 
+TEST(DenseFamilies, WithoutItsListsSmolLm3HasWindowsWhereItHasNoRotation) {
+  const ScratchModel folder("smollm3");
+  folder.set(R"("layer_types": null, "no_rope_layers": null)");
+  const LoadedModel model = load_model(*open_model(folder.path()), {});
+  EXPECT_LT(largest_difference(reference_logits(model), expected_logits("smollm3")), 1e-3);
+}
+
+TEST(Families, RefuseAnotherGateOnTheDeltaNet) {
+  const auto error_with = [](const std::string& gate) {
+    const ScratchModel model("qwen35");
+    model.set(R"("output_gate_type": ")" + gate + '"');
+    return error_of([&] { load_model(*open_model(model.path()), {}); });
+  };
+  EXPECT_EQ(error_with("swish"), "");
+  EXPECT_EQ(error_with("silu"), "");
+  EXPECT_THAT(error_with("sigmoid"), HasSubstr(R"(output_gate_type is "sigmoid", but only "swish")"));
+}
+
 }  // namespace
 }  // namespace isotone

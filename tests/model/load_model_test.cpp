@@ -251,11 +251,11 @@ TEST(Settings, OfAGgufThatAreUnsupportedNameTheirKey) {
 TEST(Family, ThatIsUnsupportedIsNamedWithTheSupportedOnes) {
   EXPECT_THAT(
       error_with("llama", R"("model_type": "mamba")"),
-      AllOf(
-          HasSubstr(R"(model_type is "mamba")"),
-          HasSubstr("one of these: bert, gemma2, gemma3_text, gemma3, gemma4_text, gemma4, gpt2, gpt_oss, "
-                    "granite, granitemoe, lfm2, lfm2_moe, lfm3, llama, mistral, mixtral, olmoe, phi3, qwen2, "
-                    "qwen3, qwen3_5, qwen3_5_text, qwen3_5_moe, qwen3_5_moe_text, qwen3_moe, smollm3")));
+      AllOf(HasSubstr(R"(model_type is "mamba")"),
+            HasSubstr("one of these: bert, gemma2, gemma3_text, gemma3, gemma4_text, gemma4, "
+                      "gemma4_unified_text, gemma4_unified, gpt2, gpt_oss, granite, granitemoe, lfm2, "
+                      "lfm2_vl, lfm2_moe, lfm3, lfm3_vl, llama, mistral, mixtral, olmoe, phi3, qwen2, qwen3, "
+                      "qwen3_5, qwen3_5_text, qwen3_5_moe, qwen3_5_moe_text, qwen3_moe, smollm3")));
   const ScratchModel model;
   model.write("m.gguf", GgufBytes().text("general.architecture", "rwkv6").finish());
   EXPECT_THAT(error_of([&] { load(model); }), HasSubstr(R"(general.architecture is "rwkv6")"));

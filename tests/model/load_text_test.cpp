@@ -189,5 +189,24 @@ TEST(VocabularyOnlyGguf, AddsASpaceAsTheCallerOrElseTheFileSays) {
   EXPECT_THAT(load(without, {.add_space_prefix = true}).tokenizer->encode("a"), ElementsAre(4, 5));
 }
 
+TEST(Text, AGgufNamesItsSuppressedTokens) {
+  EXPECT_THAT(load(sentence_piece_vocabulary().numbers("tokenizer.ggml.suppress_tokens", {5, 3, 5, 6, -1}))
+                  .suppressed_ids,
+              ElementsAre(3, 5));
+}
+
+TEST(Text, AnEarlyGemma4GgufStillAddsBosAndStopsAtEos) {
+  const LoadedText text = load(GgufBytes()
+                                   .text("tokenizer.ggml.model", "gemma4")
+                                   .texts("tokenizer.ggml.tokens", {"<eos>", "<bos>", "<turn|>", "a", "aa"})
+                                   .texts("tokenizer.ggml.merges", {"a a"})
+                                   .numbers("tokenizer.ggml.token_type", {1, 3, 3, 1, 1})
+                                   .integer("tokenizer.ggml.bos_token_id", 1)
+                                   .integer("tokenizer.ggml.eos_token_id", 2)
+                                   .boolean("tokenizer.ggml.add_bos_token", false));
+  EXPECT_TRUE(text.add_bos);
+  EXPECT_THAT(text.stop_ids, ElementsAre(0, 2));
+}
+
 }  // namespace
 }  // namespace isotone

@@ -180,5 +180,15 @@ TEST(Overrides, ChooseABuiltInChatTemplate) {
   EXPECT_THAT(error_of([&] { render("vicuna"); }), HasSubstr("one of chatml, gemma, gemma4"));
 }
 
+TEST(Overrides, AWindowReachesEveryLayerOfAModelThatHasItsOwnSwitchedOff) {
+  for (const char* name : {"qwen2", "smollm3"}) {
+    const ScratchModel folder(name);
+    folder.set(R"("use_sliding_window": false, "layer_types": null, "max_window_layers": 1)");
+    const LoadedModel model =
+        load_model(*open_model(folder.path()), {.overrides = R"({"attention": {"slidingWindow": 9}})"});
+    for (const CacheLayer& layer : model.program.cache_layers) EXPECT_EQ(layer.window, 9) << name;
+  }
+}
+
 }  // namespace
 }  // namespace isotone
