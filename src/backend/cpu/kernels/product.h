@@ -43,10 +43,6 @@ void encode_row(const float* values, int first, int count, std::byte* operand, i
   }
 }
 
-// One core draws the most from memory with several sequential streams, each fetched a little ahead.
-constexpr int kStreams = 8;
-constexpr int kFetchAhead = 768;
-
 // Unpacks each piece into registers and uses it at once. Each stream is a run of panels.
 template <class Weights, bool kOneToken>
 void multiply_streams(const Product job) {
@@ -55,6 +51,9 @@ void multiply_streams(const Product job) {
   constexpr int kPieces = Shape<Weights>::kPieces;
   constexpr int kBlockBytes = Shape<Weights>::kBlockBytes;
   constexpr int kPieceBytes = kBlockBytes / kPieces;
+  constexpr int kStreams = kStreamShape.streams;
+  // A lone token leaves registers for two vectors, which share its broadcasts.
+  constexpr int kVectors = kOneToken && kLanes < kPanelRows ? 2 : 1;
   const int tokens = kOneToken ? 1 : job.tokens;
   const int64_t panel_bytes = int64_t{job.blocks} * kBlockBytes;
   const int rounds = (job.panels + kStreams - 1) / kStreams;
@@ -73,17 +72,21 @@ void multiply_streams(const Product job) {
              panel_sums += rounds * kPanelRows, start += rounds * panel_bytes) {
           ISOTONE_UNROLL
           for (int line = 0; line < kPieceBytes; line += kCacheLine) {
-            __builtin_prefetch(start + index * kPieceBytes + kFetchAhead + line);
+            __builtin_prefetch(start + index * kPieceBytes + kStreamShape.bytes_ahead + line);
           }
 #pragma GCC unroll 1
-          for (int row = 0; row < kPanelRows; row += kLanes) {
-            typename Rule::Piece piece;
-            Weights::unpack({start, row}, index, piece);
+          for (int row = 0; row < kPanelRows; row += kVectors * kLanes) {
+            typename Rule::Piece pieces[kVectors];
+            ISOTONE_UNROLL
+            for (int v = 0; v < kVectors; ++v) Weights::unpack({start, row + v * kLanes}, index, pieces[v]);
             for (int token = 0; token < tokens; ++token) {
               float* at = panel_sums + token * job.sums_stride + row;
-              Floats sum[1][1] = {{load<Floats>(at)}};
-              Rule::apply(sum, &piece, inputs + index + token * Input::kPerStretch);
-              store(at, sum[0][0]);
+              Floats sums[1][kVectors];
+              ISOTONE_UNROLL
+              for (int v = 0; v < kVectors; ++v) sums[0][v] = load<Floats>(at + v * kLanes);
+              Rule::apply(sums, pieces, inputs + index + token * Input::kPerStretch);
+              ISOTONE_UNROLL
+              for (int v = 0; v < kVectors; ++v) store(at + v * kLanes, sums[0][v]);
             }
           }
         }

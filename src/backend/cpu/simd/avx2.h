@@ -16,6 +16,8 @@ namespace {
 
 constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 3};
 constexpr TileShape kFloatTile{.vectors = 2, .tokens = 6};
+// With eight streams, a Zen 3 reads a third slower.
+constexpr StreamShape kStreamShape{.streams = 4, .bytes_ahead = 512};
 constexpr int kAttentionVectors = 2;
 constexpr bool kUnsignedBytes = false;
 

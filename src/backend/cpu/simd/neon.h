@@ -16,6 +16,7 @@ namespace {
 
 constexpr TileShape kIntegerTile{.vectors = 4, .tokens = 3};
 constexpr TileShape kFloatTile{.vectors = 4, .tokens = 6};
+constexpr StreamShape kStreamShape{.streams = 8, .bytes_ahead = 768};
 constexpr int kAttentionVectors = 4;
 constexpr bool kUnsignedBytes = false;
 

@@ -22,6 +22,7 @@ namespace {
 // The outputs that the innermost loops keep in registers: vectors of rows or keys, by tokens.
 constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 2};
 constexpr TileShape kFloatTile{.vectors = 2, .tokens = 2};
+constexpr StreamShape kStreamShape{.streams = 8, .bytes_ahead = 768};
 constexpr int kAttentionVectors = 2;
 
 // Whether dot products take 8-bit weights as unsigned, with 128 added.

@@ -26,6 +26,12 @@ struct TileShape {
   int tokens;
 };
 
+// One core draws the most from memory with several sequential streams, each fetched a little ahead.
+struct StreamShape {
+  int streams;
+  int bytes_ahead;
+};
+
 template <class To, class From>
 ISOTONE_INLINE To as(From from) {
   return __builtin_bit_cast(To, from);
