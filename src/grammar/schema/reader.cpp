@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxSchemaBytes = 1 << 20;
 constexpr int kMaxMembers = 5000;
 
-// Parsing an object takes time quadratic in its size, so this comes first.
+// Finding a key takes time linear in the size of its object.
 void check_object_sizes(std::string_view text, std::string_view source) {
   std::vector<int> members = {0};
   bool in_string = false;
