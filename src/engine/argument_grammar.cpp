@@ -47,9 +47,10 @@ Expression any_python_string() {
 
 class Arguments {
  public:
-  Arguments(const CallStyle& style, const Markup& markup)
+  Arguments(const CallStyle& style, const Markup& markup, grammar::SharedBudget& budget)
       : style_(style),
         markup_(markup),
+        budget_(budget),
         tags_(style.notation == Notation::tags),
         python_(style.notation == Notation::python),
         separator_(tags_ ? sequence({}) : markup.pattern(", ")) {}
@@ -93,8 +94,8 @@ class Arguments {
   Expression tagged_value(const Schema& schema) const {
     const std::string& close = style_.tags.close;
     Alternatives values;
-    if (const auto string = schema.raw_string('\n' + close, {close})) values.push_back(*string);
-    if (const auto line = schema.raw_string(close, {"\n"})) values.push_back(*line);
+    if (const auto string = schema.raw_string('\n' + close, {close}, &budget_)) values.push_back(*string);
+    if (const auto line = schema.raw_string(close, {"\n"}, &budget_)) values.push_back(*line);
     if (const auto other = schema.json_except_strings()) {
       Alternatives others{*other};
       add_python_constants(schema, others);
@@ -111,7 +112,8 @@ class Arguments {
       return sequence({literal("'"), python_string_});
     }
     const std::string quote = python_ ? "'" : style_.quote;
-    const auto text = python_ ? schema.raw_string("", {quote, "\\"}) : schema.raw_string("", {quote});
+    const auto text =
+        python_ ? schema.raw_string("", {quote, "\\"}, &budget_) : schema.raw_string("", {quote}, &budget_);
     if (!text) return std::nullopt;
     return sequence({markup_.exactly(quote), *text, markup_.exactly(quote)});
   }
@@ -136,6 +138,7 @@ class Arguments {
 
   const CallStyle& style_;
   const Markup& markup_;
+  grammar::SharedBudget& budget_;
   bool tags_;
   bool python_;
   Expression separator_;
@@ -145,12 +148,13 @@ class Arguments {
 
 }  // namespace
 
-std::optional<Expression> argument_grammar(const Schema& schema, const CallStyle& style,
-                                           const Markup& markup) {
-  return style.notation == Notation::json ? schema.json_object() : Arguments(style, markup).object(schema, 0);
+std::optional<Expression> argument_grammar(const Schema& schema, const CallStyle& style, const Markup& markup,
+                                           grammar::SharedBudget& budget) {
+  return style.notation == Notation::json ? schema.json_object()
+                                          : Arguments(style, markup, budget).object(schema, 0);
 }
 
-void add_parameter_types(const Schema& schema, ToolShape& tool) {
+void add_parameter_types(const Schema& schema, ToolShape& tool, grammar::SharedBudget& budget) {
   std::map<std::string, std::vector<Schema>> values;
   for (const std::vector<Member>& members : schema.objects()) {
     for (const Member& member : members) values[member.name].push_back(member.value);
@@ -158,7 +162,7 @@ void add_parameter_types(const Schema& schema, ToolShape& tool) {
   for (const auto& [name, forms] : values) {
     ParameterType type{.string = false, .other = false};
     for (const Schema& value : forms) {
-      type.string = type.string || value.raw_string("");
+      type.string = type.string || value.raw_string("", {}, &budget);
       type.other = type.other || value.json_except_strings();
     }
     type.accepts = [all = forms](std::string_view json) {

@@ -12,9 +12,9 @@ namespace isotone {
 // All that lies between a call's head and its tail. Unset if the schema allows no object. Throws a usage
 // error if the notation cannot keep to the schema.
 std::optional<grammar::Expression> argument_grammar(const grammar::Schema& schema, const CallStyle& style,
-                                                    const Markup& markup);
+                                                    const Markup& markup, grammar::SharedBudget& budget);
 
 // What the parser must know of arguments that are written as tags.
-void add_parameter_types(const grammar::Schema& schema, ToolShape& tool);
+void add_parameter_types(const grammar::Schema& schema, ToolShape& tool, grammar::SharedBudget& budget);
 
 }  // namespace isotone

@@ -65,12 +65,12 @@ Reply Model::State::generate(std::span<const int32_t> prompt, const ChatPrompt* 
   request.logprobs = options.logprobs;
   request.top = options.top;
   request.score_prompt = options.score_prompt;
+  engine().check_tokens(prompt, request.max_tokens > 0 ? 1 : 0);
   ReplySyntax syntax = chat != nullptr ? chat->syntax : ReplySyntax{.start = ReplyStart::in_text};
   request.grammar = chat != nullptr ? reply_grammar(options, syntax, *grammars, prompts->tokenizer(), warn)
                                     : completion_grammar(options.schema, grammars);
   const uint32_t seed = request.rule.seed;
 
-  engine().check_tokens(prompt, request.max_tokens > 0 ? 1 : 0);
   if (options.on_start) options.on_start(static_cast<int>(prompt.size()));
 
   ReplyBuilder builder(options, prompts->text().tokenizer, settings.stop, syntax, prompt);
@@ -140,9 +140,7 @@ std::vector<float> Model::logits(std::span<const int32_t> ids, size_t first) con
   return state_->engine().logits(ids, first);
 }
 
-std::vector<int32_t> Model::tokenize(std::string_view text) const {
-  return state_->prompts->tokenizer().encode(text);
-}
+std::vector<int32_t> Model::tokenize(std::string_view text) const { return state_->prompts->encode(text); }
 
 std::vector<int32_t> Model::tokenize_prompt(std::string_view prompt) const {
   return state_->prompts->raw(prompt);

@@ -25,8 +25,16 @@ std::optional<int32_t> Prompts::bos() const {
   return add_bos_.value_or(text_.add_bos) ? text_.bos_id : std::nullopt;
 }
 
+std::vector<int32_t> Prompts::encode(std::string_view text, std::span<const TextRange> literal) const {
+  // A text without spaces needs about fifty times its size, so a few dozen at once could take all memory.
+  constexpr size_t kLongText = 1 << 20;
+  std::unique_lock turn(long_text_mutex_, std::defer_lock);
+  if (text.size() > kLongText) turn.lock();
+  return tokenizer().encode(text, literal);
+}
+
 std::vector<int32_t> Prompts::raw(std::string_view prompt) const {
-  std::vector<int32_t> ids = tokenizer().encode(prompt);
+  std::vector<int32_t> ids = encode(prompt);
   start_with_bos(ids);
   if (add_eos_.value_or(text_.add_eos) && text_.eos_id) ids.push_back(*text_.eos_id);
   // A model needs one token to continue from.
@@ -40,7 +48,7 @@ ChatPrompt Prompts::chat(const std::vector<Message>& messages, const GenerateOpt
   const ChatFormat& chosen = format(!offered_tools(options).empty());
   const TemplateTraits& traits = chosen.traits();
   const ChatText text = chosen.prompt(messages, options);
-  ChatPrompt prompt{.ids = tokenizer().encode(text.prompt.text, text.prompt.literal),
+  ChatPrompt prompt{.ids = encode(text.prompt.text, text.prompt.literal),
                     .syntax = {.reasoning = traits.reasoning,
                                .calls = traits.calls,
                                .start = text.start,

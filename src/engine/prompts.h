@@ -34,6 +34,8 @@ class Prompts {
   std::optional<int32_t> bos() const;
   bool chat_enabled() const { return chat_enabled_.value_or(!text_.chat_templates.empty()); }
 
+  // As the tokenizer does it, but long texts take turns.
+  std::vector<int32_t> encode(std::string_view text, std::span<const TextRange> literal = {}) const;
   std::vector<int32_t> raw(std::string_view prompt) const;
   ChatPrompt chat(const std::vector<Message>& messages, const GenerateOptions& options) const;
   std::string render(std::string_view conversation_json) const;
@@ -51,6 +53,7 @@ class Prompts {
   // By the template's name, and made at first use: a template that does not parse spoils only chats.
   mutable std::map<std::string, ChatFormat> formats_;
   mutable std::mutex formats_mutex_;
+  mutable std::mutex long_text_mutex_;
 };
 
 }  // namespace isotone

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "engine/argument_grammar.h"
+#include "grammar/budget.h"
 #include "text/chat/outline.h"
 #include "text/reply/pattern.h"
 
@@ -126,15 +127,15 @@ class Composer {
     return choice(std::move(alternatives));
   }
 
-  Expression arguments_under(std::string_view text, const std::string& source, ToolShape& shape) const {
-    const grammar::Schema schema = compiler_.schema(text, source);
-    const std::optional<Expression> arguments = argument_grammar(schema, style_, markup_);
+  Expression arguments_under(std::string_view text, const std::string& source, ToolShape& shape) {
+    const grammar::Schema schema = compiler_.schema(text, source, &budget_);
+    const std::optional<Expression> arguments = argument_grammar(schema, style_, markup_, budget_);
     if (!arguments) fail_usage("{} must allow an object", source);
-    if (style_.notation == Notation::tags) add_parameter_types(schema, shape);
+    if (style_.notation == Notation::tags) add_parameter_types(schema, shape, budget_);
     return *arguments;
   }
 
-  Expression arguments_of(const Tool& tool, const std::string& source, ToolShape& shape) const {
+  Expression arguments_of(const Tool& tool, const std::string& source, ToolShape& shape) {
     if (trim_start(tool.parameters).empty()) return arguments_under(kNoArguments, source, shape);
     try {
       return arguments_under(tool.parameters, source, shape);
@@ -153,6 +154,7 @@ class Composer {
   const grammar::Compiler& compiler_;
   Markup markup_;
   const Warn& warn_;
+  grammar::SharedBudget budget_;  // of the tools
 };
 
 }  // namespace

@@ -33,6 +33,12 @@ void Budget::refuse(std::string_view reason) const {
   fail_usage("{}: at {}: {}", source_, pointer_to(place_), reason);
 }
 
+void Budget::refuse_more() const {
+  if (most_ == kUnits) refuse("the schema is too complex to compile; simplify it");
+  fail_usage("{}: the schemas up to here are too complex to compile together; offer fewer or simpler tools",
+             source_);
+}
+
 std::string quoted(std::string_view text) {
   constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
   constexpr std::string_view kLetters = "\"\\bfnrt";

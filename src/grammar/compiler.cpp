@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "grammar/budget.h"
 #include "grammar/expression_node.h"
 #include "grammar/matcher.h"
 #include "grammar/recent.h"
@@ -29,13 +30,17 @@ struct Compiler::State {
 
 Compiler::Compiler(Tokenizer tokenizer) : state_(std::make_shared<State>(std::move(tokenizer))) {}
 
-Schema Compiler::schema(std::string_view text, std::string_view source) const {
+Schema Compiler::schema(std::string_view text, std::string_view source, SharedBudget* shared) const {
   // The source is part of the key, because a schema names it in later errors.
   const std::string key = fmt::format("{}:{}{}", source.size(), source, text);
-  return state_->schemas.get(key, [&] {
-    const Schema schema = Schema::parse(text, source);
+  bool remembered = true;
+  Schema found = state_->schemas.get(key, [&] {
+    remembered = false;
+    const Schema schema = Schema::parse(text, source, shared);
     return std::pair(schema, key.size() + schema.memory_bytes());
   });
+  if (remembered) Budget(source, shared).spend(found.work());
+  return found;
 }
 
 std::shared_ptr<const Grammar> Compiler::compile(const Expression& root,

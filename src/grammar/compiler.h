@@ -21,8 +21,8 @@ class Compiler {
  public:
   explicit Compiler(Tokenizer tokenizer);
 
-  // Schema::parse(), remembered.
-  Schema schema(std::string_view text, std::string_view source) const;
+  // Schema::parse(), remembered. It costs `shared` the same either way.
+  Schema schema(std::string_view text, std::string_view source, SharedBudget* shared = nullptr) const;
   // `markers` are added tokens that, like special ones, match only where token() or FreeText names them.
   // A stop token is allowed where it is named, and wherever `root` may end.
   std::shared_ptr<const Grammar> compile(const Expression& root, std::span<const int32_t> markers = {}) const;

@@ -21,13 +21,14 @@ std::optional<Expression> choice_if_any(std::vector<Expression> alternatives) {
 Schema::Schema(std::shared_ptr<const CompiledSchema> document, const CompiledValue* value)
     : document_(std::move(document)), value_(value) {}
 
-Schema Schema::parse(std::string_view text, std::string_view source) {
-  Budget budget(source);
+Schema Schema::parse(std::string_view text, std::string_view source, SharedBudget* shared) {
+  Budget budget(source, shared);
   Document document;
   read_document(text, source, document, budget);
   const auto compiled = std::make_shared<CompiledSchema>();
   compiled->source = source;
   Builder(*compiled, budget).build(document.subschemas[0]);
+  compiled->work = budget.spent();
   return {compiled, &compiled->values[0]};
 }
 
@@ -79,9 +80,10 @@ std::optional<Expression> Schema::json_except_strings() const {
 }
 
 std::optional<Expression> Schema::raw_string(std::string_view terminator,
-                                             const std::vector<std::string>& without) const {
+                                             const std::vector<std::string>& without,
+                                             SharedBudget* shared) const {
   if (value_->fixed_strings.empty() && value_->strings.empty()) return std::nullopt;
-  Budget budget(document_->source);
+  Budget budget(document_->source, shared);
   const TextSet possible = avoiding(without, terminator, budget);
   std::vector<Expression> alternatives;
   std::vector<std::string> fixed = value_->fixed_strings;
@@ -107,5 +109,7 @@ std::vector<Schema> Schema::list_items() const {
 }
 
 size_t Schema::memory_bytes() const { return document_->memory_bytes; }
+
+size_t Schema::work() const { return document_->work; }
 
 }  // namespace isotone::grammar

@@ -16,12 +16,14 @@ namespace isotone::grammar {
 struct CompiledSchema;
 struct CompiledValue;
 struct Member;
+struct SharedBudget;
 
 class Schema {
  public:
   // Throws a usage error that names `source` and a JSON pointer if the schema is malformed, has a keyword
   // that cannot be enforced, is too large, or allows no value. Compiler::schema() does this with a cache.
-  static Schema parse(std::string_view text, std::string_view source);
+  // The work counts against `shared`, unless that is null.
+  static Schema parse(std::string_view text, std::string_view source, SharedBudget* shared = nullptr);
 
   // A JSON value, without whitespace around it.
   Expression json() const;
@@ -40,13 +42,16 @@ class Schema {
   // terminator at its first occurrence. An empty terminator adds nothing, for a token to follow. Unset if
   // there is no such string.
   std::optional<Expression> raw_string(std::string_view terminator,
-                                       const std::vector<std::string>& without = {}) const;
+                                       const std::vector<std::string>& without = {},
+                                       SharedBudget* shared = nullptr) const;
   bool allows_any_string() const;
   // The items of each form of array that allows any number of them above none, and asks nothing else.
   std::vector<Schema> list_items() const;
 
   // Roughly what the whole document takes.
   size_t memory_bytes() const;
+  // What parse() spent.
+  size_t work() const;
 
  private:
   Schema(std::shared_ptr<const CompiledSchema> document, const CompiledValue* value);

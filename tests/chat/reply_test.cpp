@@ -218,6 +218,18 @@ TEST(ChatReply, AKeywordThatCannotBeEnforcedRefusesAStrictToolAndWarnsOfAnother)
   EXPECT_THAT(model.warnings, HasSubstr(error));
 }
 
+TEST(ChatReply, ToolsShareOneBoundOnTheirWork) {
+  ScriptedModel model(chat_template(kHermesCalls));
+  // Each spends a whole schema's budget at once, and alone would fall back to its outline.
+  std::vector<Tool> tools;
+  for (const char* name : {"a", "b", "c", "d", "e"})
+    tools.push_back({name, "", R"({"properties": {"x": {"contains": {}, "minContains": 900000}}})"});
+  EXPECT_THAT(error_of([&] { model.chat("Hi", {.tools = tools}); }),
+              HasSubstr("too complex to compile together"));
+  tools.pop_back();
+  EXPECT_EQ(model.chat("Hi", {.tools = tools}).text, "Hi");
+}
+
 TEST(ChatReply, ARawPromptRefusesTools) {
   EXPECT_THAT(error_of([] { Model("fixtures/llama").complete("a", {.tools = kTools}); }),
               HasSubstr("need a chat"));

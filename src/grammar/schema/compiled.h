@@ -42,6 +42,7 @@ struct CompiledSchema {
   std::deque<CompiledValue> values;  // the root is first
   std::deque<Machine> containers;    // of arrays and objects
   size_t memory_bytes = 0;
+  size_t work = 0;  // in a Budget's units
 };
 
 }  // namespace isotone::grammar
