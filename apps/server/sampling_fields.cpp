@@ -10,7 +10,7 @@
 namespace isotone::server {
 namespace {
 
-constexpr double kLargestBias = 1e6;
+constexpr double kLargestBias = 100;
 
 std::optional<uint32_t> read_seed(const Field& field) {
   const std::optional<uint64_t> bits = field.bits();

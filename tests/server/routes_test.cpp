@@ -134,6 +134,17 @@ TEST(Routes, NameWhatTheyCannotHonour) {
   }
 }
 
+TEST(Routes, FalseBansAToken) {
+  const int32_t best = model().complete("a", {.max_tokens = 1, .temperature = 0}).ids.at(0);
+  const Response response = TestServer().post(
+      "/v1/completions",
+      fmt::format(
+          R"({{"prompt": "a", "max_tokens": 1, "temperature": 0, "return_token_ids": true, "logit_bias": [[{}, false]]}})",
+          best));
+  ASSERT_EQ(response.status, 200);
+  EXPECT_NE(std::stoi(response.at("choices.0.token_ids.0")), best);
+}
+
 TEST(Routes, PassOverFieldsWithoutEffect) {
   const TestServer server({.ignored_fields = {"trace"}});
   const std::string_view fields =

@@ -111,7 +111,7 @@ TEST(Translation, TakesOtherServersSpellings) {
   EXPECT_EQ(options.repetition_penalty, 1.5);
   EXPECT_FALSE(options.seed);
   EXPECT_THAT(*options.stop, ElementsAre("x"));
-  EXPECT_THAT(options.logit_bias, ElementsAre(Pair(5, 2), Pair(6, testing::Lt(-1000))));
+  EXPECT_THAT(options.logit_bias, ElementsAre(Pair(5, 2), Pair(6, -100)));
 }
 
 TEST(Translation, TakesLargeNumbers) {
