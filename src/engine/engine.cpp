@@ -7,6 +7,7 @@
 #include "engine/attempt.h"
 #include "engine/cache_state.h"
 #include "engine/profile.h"
+#include "program/stoppable.h"
 
 namespace isotone {
 namespace {
@@ -114,17 +115,17 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
 
   const GpuStatistics before = run_ahead_ ? runtime_.gpu->statistics() : GpuStatistics();
   const Stopwatch duration;
-  bool ran = false;
+  Ending ending = Ending::ran;
   unlocked(lock, [&] {
-    ran = execute(plan, result, profile);
-    for (size_t index = 0; ran && index < jobs.size(); ++index) {
+    ending = execute(plan, first, result, profile);
+    for (size_t index = 0; ending == Ending::ran && index < jobs.size(); ++index) {
       if (!errors_[index])
         jobs[index]->pick(rows_of(plan.parts[index]), width, runtime_.token_limit, sampler_);
     }
   });
 
-  if (!ran) scheduler_.abandon();
-  for (size_t index = 0; ran && index < plan.parts.size(); ++index) {
+  if (ending == Ending::abandoned) scheduler_.abandon();
+  for (size_t index = 0; ending == Ending::ran && index < plan.parts.size(); ++index) {
     const Plan::Part& part = plan.parts[index];
     Job& job = *jobs[index];
     if (run_ahead_) {
@@ -157,21 +158,32 @@ const std::shared_ptr<Job>& Engine::job_of(const Sequence* sequence) const {
   return *std::find_if(jobs_.begin(), jobs_.end(), [&](auto& job) { return &job->sequence == sequence; });
 }
 
-bool Engine::execute(const Plan& plan, std::span<float> result, bool profile) {
+Engine::Ending Engine::execute(const Plan& plan, const Job& first, std::span<float> result, bool profile) {
   Executor& executor = *runtime_.executor;
   timings_.clear();
   std::exception_ptr error = attempt([&] { make_copies(executor, plan); });
   const bool copied = !error;
-  if (copied) error = attempt([&] { executor.run(plan.step(), result, profile ? &timings_ : nullptr); });
-  if (!error) return true;
+  const auto wanted = [&] {
+    const Lock lock(mutex_);
+    return !first.done;
+  };
+  bool finished = true;
+  const auto run_all = [&] {
+    std::vector<KernelTiming>* timings = profile ? &timings_ : nullptr;
+    if (plan.parts.size() > 1 || !is_long(plan.sequences[0].rows))
+      return executor.run(plan.step(), result, timings);
+    finished = stoppable_->run_while(wanted, plan.step(), result, timings);
+  };
+  if (copied) error = attempt(run_all);
+  if (!error) return finished ? Ending::ran : Ending::unwanted;
   // One sequence's fault must not end its neighbours.
   const bool retry = copied && plan.parts.size() > 1;
-  if (retry && runtime_.schedule.state.slots > 0) return false;
+  if (retry && runtime_.schedule.state.slots > 0) return Ending::abandoned;
   for (size_t index = 0; index < plan.parts.size(); ++index) {
     errors_[index] =
         retry ? attempt([&] { run_alone(executor, plan, index, result, runtime_.info.vocabulary); }) : error;
   }
-  return true;
+  return Ending::ran;
 }
 
 void Engine::deliver(Job& job, std::span<float> rows) {

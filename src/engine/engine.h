@@ -1,5 +1,6 @@
 // The step loop. A lone caller runs its own steps, and so pays for no hand-over. Several are stepped by a
-// thread of the engine's, so that the device waits for nobody's callback.
+// thread of the engine's, so that the device waits for nobody's callback. So is a long prompt, whose caller
+// is then free to leave in the middle of a step.
 #pragma once
 
 #include <condition_variable>
@@ -19,6 +20,7 @@
 namespace isotone {
 
 class DiskCache;
+class StoppableExecutor;
 
 // Safe from many threads.
 class Engine {
@@ -66,6 +68,8 @@ class Engine {
   Outcome run(const std::shared_ptr<Job>& job, const OnStep& on_step);
   bool follow(Lock& lock, Job& job, const OnStep& on_step, int& saved);
   void between_steps(Lock& lock, const std::function<void()>& work);
+  bool is_long(int rows) const;
+  bool needs_driver() const;
   void drive();
   void take_step(Lock& lock);
 
@@ -75,15 +79,20 @@ class Engine {
   void unlocked(Lock& lock, const std::function<void()>& work);
   void retire_jobs();
   const std::shared_ptr<Job>& job_of(const Sequence* sequence) const;
-  // False if the step must be abandoned, because it failed and changed the state of several sequences.
-  bool execute(const Plan& plan, std::span<float> result, bool profile);
+  enum class Ending {
+    ran,        // though perhaps with errors_
+    abandoned,  // it failed, and changed the state of several sequences
+    unwanted,   // its only job's caller left
+  };
+  Ending execute(const Plan& plan, const Job& first, std::span<float> result, bool profile);
   void deliver(Job& job, std::span<float> rows);
 
   Runtime runtime_;
   Scheduler scheduler_;
   std::vector<std::shared_ptr<Job>> jobs_;  // their pages go before the scheduler's pool does
   sampling::Sampler sampler_;
-  std::optional<RunAhead> run_ahead_;  // on a GPU
+  std::optional<RunAhead> run_ahead_;       // on a GPU
+  StoppableExecutor* stoppable_ = nullptr;  // null if a step must be finished
 
   // Guards the members above and every job. It is released while the executor runs.
   std::mutex mutex_;
@@ -92,7 +101,7 @@ class Engine {
   Sleepers sleepers_;
   std::vector<Errand*> errands_;  // for the end of this step
   std::condition_variable errands_done_;
-  std::thread driver_;  // started when two requests first meet
+  std::thread driver_;  // started when it is first needed
   std::condition_variable crowded_;
   bool closing_ = false;
   std::unique_ptr<DiskCache> disk_;  // may be null

@@ -6,6 +6,7 @@
 #include "engine/disk/disk_cache.h"
 #include "engine/engine.h"
 #include "engine/profile.h"
+#include "program/stoppable.h"
 
 namespace isotone {
 namespace {
@@ -20,6 +21,9 @@ Engine::Engine(Runtime runtime, const Warn& warn)
   // Untouched, it takes no memory, and a step cannot fail for want of it after its plan is made.
   result_.reserve(static_cast<size_t>(runtime_.schedule.max_outputs) * runtime_.info.vocabulary);
   if (runtime_.gpu != nullptr) run_ahead_.emplace(*runtime_.gpu, runtime_.steps_ahead);
+  // Half a step would cost recurrent state all its progress since a snapshot, which a retry may want.
+  if (runtime_.schedule.state.slots == 0)
+    stoppable_ = dynamic_cast<StoppableExecutor*>(runtime_.executor.get());
   if (!runtime_.disk.folder.empty()) open_disk_cache(warn);
 }
 
@@ -69,10 +73,11 @@ Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_st
   if (!wanted) return {};
 
   Lock lock(mutex_);
-  if (!jobs_.empty() && !driver_.joinable()) driver_ = std::thread(&Engine::drive, this);
+  if ((!jobs_.empty() || is_long(job->sequence.length())) && !driver_.joinable())
+    driver_ = std::thread(&Engine::drive, this);
   jobs_.push_back(job);
   scheduler_.add(job->sequence);
-  if (jobs_.size() > 1) crowded_.notify_one();
+  if (needs_driver()) crowded_.notify_one();
   int saved = 0;
   std::exception_ptr error = attempt([&] { wanted = follow(lock, *job, on_step, saved); });
   if (!lock.owns_lock()) lock.lock();
@@ -106,11 +111,11 @@ bool Engine::follow(Lock& lock, Job& job, const OnStep& on_step, int& saved) {
   const int prompt = sequence.length();
   std::vector<NewToken> tokens;
   while (!job.done || !job.unread.empty()) {
-    if (job.unread.empty() && jobs_.size() == 1 && !stepping_) {
+    if (job.unread.empty() && !needs_driver() && !stepping_) {
       take_step(lock);
     } else if (job.unread.empty()) {
       sleepers_.sleep(lock, [&, seen = sequence.computed] {
-        return job.done || !job.unread.empty() || sequence.computed > seen || jobs_.size() == 1;
+        return job.done || !job.unread.empty() || sequence.computed > seen || !needs_driver();
       });
     }
     const int due = saved < prompt ? std::min(prompt, saved + kPositionsPerSave) : saved + kPositionsPerSave;
@@ -135,10 +140,21 @@ void Engine::between_steps(Lock& lock, const std::function<void()>& work) {
   if (errand.error) std::rethrow_exception(errand.error);
 }
 
+// Whether a lone sequence's next step, of so many rows at most, would take longer than a shared one.
+bool Engine::is_long(int rows) const {
+  const SchedulerOptions& options = scheduler_.options();
+  return stoppable_ != nullptr && std::min(rows, options.chunk) > options.mixed_chunk;
+}
+
+bool Engine::needs_driver() const {
+  if (jobs_.size() != 1) return !jobs_.empty();
+  return is_long(jobs_[0]->sequence.length() - jobs_[0]->sequence.computed);
+}
+
 void Engine::drive() {
   Lock lock(mutex_);
   for (;;) {
-    crowded_.wait(lock, [this] { return closing_ || (jobs_.size() > 1 && !stepping_); });
+    crowded_.wait(lock, [this] { return closing_ || (needs_driver() && !stepping_); });
     if (closing_) return;
     take_step(lock);
   }
@@ -157,7 +173,7 @@ void Engine::take_step(Lock& lock) {
   errands_.clear();
   errands_done_.notify_all();
   sleepers_.wake();
-  if (jobs_.size() > 1) crowded_.notify_one();
+  if (needs_driver()) crowded_.notify_one();
 }
 
 }  // namespace isotone

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "engine/replies.h"
+#include "program/stoppable.h"
 
 namespace isotone {
 namespace {
@@ -109,6 +110,14 @@ TEST_P(Serving, ClientsWithOneSystemPromptComputeItAboutOnce) {
   EXPECT_EQ(cached, (std::vector{0, 100, 100, 100, 100, 100}));
 }
 
+TEST_P(Serving, APromptThatWasStoppedHalfwayLeavesNothingWrong) {
+  Engine engine = shared_engine(GetParam(), {{"engine.chunk", "48"}, {"engine.mixedChunk", "4"}});
+  const Ids prompt = random_ids(200, 1);
+  for (int retry = 0; retry < 3; ++retry)
+    engine.generate(prompt, seeded_request(3), [](std::span<NewToken>) { return false; });
+  EXPECT_EQ(sample(engine, prompt, 3), cold(prompt, 3));
+}
+
 INSTANTIATE_TEST_SUITE_P(Fixtures, Serving, testing::ValuesIn(kKindsOfModel));
 
 // Its steps end only when the test says so.
@@ -144,6 +153,31 @@ TEST(Callers, OneThatWaitsCanLeaveInTheMiddleOfAnothersStep) {
   release.set_value();
   first.join();
   EXPECT_EQ(engine.status().steps, 3);
+}
+
+// A step of several rows never ends while it is wanted.
+class EndlessExecutor : public StoppableExecutor {
+ public:
+  bool run_while(const std::function<bool()>& wanted, const Step& step, std::span<float> result,
+                 std::vector<KernelTiming>* /*timings*/) override {
+    std::fill(result.begin(), result.end(), 0.0F);
+    while (step.tokens.size() > 1 && wanted()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return step.tokens.size() == 1;
+  }
+  void copy_block(int32_t /*from*/, int32_t /*to*/) override {}
+  std::string kernel_set() const override { return "endless"; }
+  std::vector<KernelInfo> kernels() const override { return {}; }
+};
+
+TEST(Callers, ALoneOneStopsItsLongPromptInTheMiddleOfAStep) {
+  Engine engine({.executor = std::make_unique<EndlessExecutor>(),
+                 .schedule = {.mixed_chunk = 4, .pages = 1},
+                 .token_limit = 64,
+                 .info = {.context = 64, .vocabulary = 64}});
+  engine.generate(random_ids(40, 1), seeded_request(5),
+                  [&](std::span<NewToken>) { return engine.status().running == 0; });
+  EXPECT_EQ(sample(engine, {1}, 3).size(), 3U);
+  EXPECT_EQ(engine.status().steps, 4);
 }
 
 TEST(Callers, OneThatIsStuckInItsCallbackHoldsUpNobodyEvenForItsPages) {

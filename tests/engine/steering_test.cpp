@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 #include <set>
 #include <thread>
 
@@ -117,7 +118,8 @@ TEST(Steering, ThePromptIsScoredAsItsLogitsSay) {
 
 TEST(Steering, RepliesAreTheSameAloneOrBatchedAndPreempted) {
   constexpr int kRequests = 4;
-  const auto ask = [](const Model& model, int index) {
+  const auto ask = [](const Model& model, int index,
+                      const std::function<void(const ScoredToken&)>& on_token) {
     const Reply reply = model.complete(prompt_of(50, index), {.max_tokens = 40,
                                                               .presence_penalty = 0.3 * index,
                                                               .frequency_penalty = 0.2,
@@ -126,20 +128,25 @@ TEST(Steering, RepliesAreTheSameAloneOrBatchedAndPreempted) {
                                                               .ignore_eos = true,
                                                               .schema = index == 0 ? "" : kSchema,
                                                               .logprobs = true,
-                                                              .score_prompt = index % 2 == 0});
+                                                              .score_prompt = index % 2 == 0,
+                                                              .on_token = on_token});
     std::vector<float> scores = reply.logprobs;
     for (const ScoredToken& token : reply.prompt) scores.push_back(token.logprob);
     return std::pair(reply.ids, scores);
   };
   const Model alone = load();
   // Two pages: both of a pair of requests start, and one must give way when they cross into a second.
-  const Model crowded = load({{"kvcache.maxSeqLen", "128"}, {"engine.chunk", "16"}});
-  std::vector<decltype(ask(alone, 0))> replies(kRequests);
-  std::vector<std::thread> threads;
-  for (int index = 0; index < kRequests; ++index)
-    threads.emplace_back([&, index] { replies[index] = ask(crowded, index); });
-  for (std::thread& thread : threads) thread.join();
-  for (int index = 0; index < kRequests; ++index) EXPECT_EQ(replies[index], ask(alone, index));
+  const Model crowded = load({{"kvcache.totalPositions", "128"}, {"engine.chunk", "16"}});
+  std::vector<decltype(ask(alone, 0, {}))> replies(kRequests);
+  std::once_flag once;
+  const auto others = [&] {
+    std::vector<std::jthread> threads;
+    for (int index = 1; index < kRequests; ++index)
+      threads.emplace_back([&, index] { replies[index] = ask(crowded, index, {}); });
+  };
+  replies[0] = ask(crowded, 0, [&](const ScoredToken&) { std::call_once(once, others); });
+  EXPECT_GT(crowded.status().preemptions, 0);
+  for (int index = 0; index < kRequests; ++index) EXPECT_EQ(replies[index], ask(alone, index, {}));
 }
 
 TEST(Steering, OnlyAPlainRequestIsLeftToADevicesSampler) {

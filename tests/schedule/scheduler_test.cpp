@@ -51,6 +51,16 @@ TEST(Scheduler, LimitsTheRowsOfLogitsInAStep) {
   EXPECT_EQ(step(scheduler), (std::vector{2}));
 }
 
+TEST(Scheduler, APromptThatWantsEveryRowOfLogitsLeavesOneForEachOther) {
+  Scheduler scheduler({.max_outputs = 8, .pages = 4});
+  std::list<Sequence> sequences;
+  for (const int length : {50, 1, 40}) {
+    scheduler.add(sequences.emplace_back(prompt_of(length, 100 * length)));
+    sequences.back().first_output = 0;
+  }
+  EXPECT_EQ(step(scheduler), (std::vector{6, 1, 1}));
+}
+
 TEST(Scheduler, APromptReusesAllButItsLastTokenEvenWithOnePage) {
   Scheduler scheduler({.pages = 1, .blocks_per_page = 2});
   for (const int expected : {0, 99}) {

@@ -10,6 +10,7 @@
 #include "base/overloaded.h"
 #include "program/arena.h"
 #include "program/fuse.h"
+#include "program/stoppable.h"
 
 namespace isotone::cpu {
 namespace {
@@ -25,7 +26,7 @@ size_t stage_length(std::span<const Operation> operations) {
   return length;
 }
 
-class CpuExecutor final : public Executor {
+class CpuExecutor final : public StoppableExecutor {
  public:
   CpuExecutor(Program program, const ExecutorOptions& options, const KernelSet& kernels)
       : machine_(fuse(std::move(program)), options, kernels) {
@@ -47,7 +48,8 @@ class CpuExecutor final : public Executor {
                                   "recurrent state");
   }
 
-  void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
+  bool run_while(const std::function<bool()>& wanted, const Step& step, std::span<float> result,
+                 std::vector<KernelTiming>* timings) override {
     const auto began = std::chrono::steady_clock::now();
     const auto now = [&] {
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
@@ -55,6 +57,7 @@ class CpuExecutor final : public Executor {
     if (std::exchange(has_run_, true)) machine_.weights.pack_more();
     begin(step, result);
     for (size_t i = 0; i < stages_.size(); ++i) {
+      if (!wanted()) return false;
       const double start = timings == nullptr ? 0 : now();
       stages_[i].stage.run();
       if (timings == nullptr) continue;
@@ -66,6 +69,7 @@ class CpuExecutor final : public Executor {
       }
       timings->push_back(timing);
     }
+    return true;
   }
 
   void copy_block(int32_t from, int32_t to) override { machine_.cache.copy_block(from, to); }
