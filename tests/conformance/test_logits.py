@@ -1,6 +1,7 @@
 """Logits against Transformers: on real models, and on the fixtures that the C++ tests rely on."""
 
 import dataclasses
+import os
 import sys
 from pathlib import Path
 
@@ -32,7 +33,10 @@ def assert_close(actual, expected, tolerance=TOLERANCE):
     assert np.abs(actual - expected).max() < tolerance
 
 
-@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+REAL_MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
+
+
+@pytest.mark.parametrize("name", REAL_MODELS + os.environ.get("ISOTONE_MORE_MODELS", "").split())
 def test_real_model(isotone, tmp_path, name):
     files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json"]
     model = snapshot_download(name, allow_patterns=files)
