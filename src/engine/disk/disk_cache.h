@@ -90,9 +90,9 @@ class DiskCache {
   static constexpr int64_t kBatchBytes = 32 << 20;
 
   Host host_;
-  const StateShape shape_;
-  const std::array<int64_t, 3> part_bytes_;
-  const std::string path_;
+  StateShape shape_;
+  std::array<int64_t, 3> part_bytes_;
+  std::string path_;
   EntryFolder folder_;
   std::string root_;
   std::mutex restoring_;  // callers with one prefix take turns to read the next batch of it
