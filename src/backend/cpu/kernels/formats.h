@@ -76,7 +76,7 @@ struct Format;
   ISOTONE_INLINE void Format<DType::type>::unpack(Block<kType> block, [[maybe_unused]] int index, \
                                                   Rule::Piece& piece)
 
-ISOTONE_FORMAT(f32, FloatRule) {
+ISOTONE_FORMAT(f32, FineFloatRule) {
   ISOTONE_UNROLL
   for (int i = 0; i < 8; ++i) piece.words[i] = block.word(8 * index + i);
 }

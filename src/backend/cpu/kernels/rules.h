@@ -180,5 +180,19 @@ struct WordRule {
 
 using FloatRule = WordRule<FloatStep>;
 
+// For f32 weights, which exact work uses. Each piece is summed from zero, so a row's large running sum is
+// rounded an eighth as often.
+struct FineFloatRule : FloatRule {
+  template <int kVectors, int kTokens>
+  static ISOTONE_INLINE void apply(Floats (&sums)[kTokens][kVectors], const Piece* pieces,
+                                   const Input* inputs) {
+    Floats parts[kTokens][kVectors] = {};
+    FloatRule::apply(parts, pieces, inputs);
+    ISOTONE_UNROLL
+    for (int i = 0; i < kTokens * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] += parts[i / kVectors][i % kVectors];
+  }
+};
+
 }  // namespace
 }  // namespace isotone::cpu
