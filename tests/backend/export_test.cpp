@@ -2,7 +2,6 @@
 #include "backend/programs.h"
 #include "backend/reference/reference.h"
 #include "backend/targets.h"
-#include "isotone/error.h"
 
 namespace isotone::testing {
 namespace {
@@ -60,13 +59,7 @@ TEST_P(BackendTest, ExportedBlocksGoOnInAnotherExecutor) {
 
 TEST_P(BackendTest, ExportedStateGoesOnInAnotherExecutor) {
   const Program program = mixed_program(/*recurrent=*/true);
-  std::unique_ptr<Executor> first;
-  try {
-    first = compile(program, kOptions);
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
-  expect_same_continuation(*first, *compile(program, kOptions));
+  expect_same_continuation(*compile(program, kOptions), *compile(program, kOptions));
 }
 
 TEST(Reference, ExportedBlocksAndStateGoOnInAnotherExecutor) {

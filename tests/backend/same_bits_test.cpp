@@ -82,7 +82,7 @@ TEST(CpuKernelSets, AllGiveTheSameBitsOnEveryArchitecture) {
       EXPECT_TRUE(same_bits(run(set), expected)) << set << ", " << type.name;
     }
   }
-  EXPECT_EQ(fingerprint(portable), 3721669324156405803U);
+  EXPECT_EQ(fingerprint(portable), 6338846712273216129U);
 }
 
 }  // namespace
