@@ -98,16 +98,17 @@ TEST_P(Serving, ConversationsResumeAtTheirMessages) {
 
 TEST_P(Serving, ClientsWithOneSystemPromptComputeItAboutOnce) {
   Engine engine = shared_engine(GetParam(), {{"engine.chunk", "16"}});
-  const Ids system = random_ids(100, 1);
+  // Whole chunks, because nobody waits for fewer than 16 tokens, and a caller may arrive after any step.
+  const Ids system = random_ids(96, 1);
   std::vector<int> cached(6);
   std::vector<std::jthread> callers;
   for (int caller = 0; caller < 6; ++caller)
     callers.emplace_back([&, caller] {
-      sample(engine, joined(system, {caller, 1, 2}), 2, &cached[caller], {100});
+      sample(engine, joined(system, {caller, 1, 2}), 2, &cached[caller], {96});
     });
   callers.clear();
   std::sort(cached.begin(), cached.end());
-  EXPECT_EQ(cached, (std::vector{0, 100, 100, 100, 100, 100}));
+  EXPECT_EQ(cached, (std::vector{0, 96, 96, 96, 96, 96}));
 }
 
 TEST_P(Serving, APromptThatWasStoppedHalfwayLeavesNothingWrong) {
