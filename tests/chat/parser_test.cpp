@@ -69,7 +69,7 @@ std::vector<std::string> divide(std::string_view text, unsigned longest, std::mt
 
 // The result for the whole text, which every division of it must give too.
 std::string parse(const ReplySyntax& syntax, const std::string& text) {
-  const std::string whole = parse_pieces(syntax, {text});
+  std::string whole = parse_pieces(syntax, {text});
   std::mt19937 random(1);
   for (const unsigned longest : {1, 3, 20}) {
     EXPECT_EQ(parse_pieces(syntax, divide(text, longest, random)), whole) << text;
