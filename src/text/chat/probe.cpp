@@ -100,10 +100,10 @@ class Prober {
   const ReplyStyles& styles_;
   const TrialRender& render_;
   TemplateTraits traits_;
-  const Message question_{"user", "Hello."};
-  const Message call_{.role = "assistant", .tool_calls = {{kId, kTool, R"({"key": "probed_value"})"}}};
-  const Message result_{.role = "tool", .content = kText, .tool_call_id = kId};
-  const GenerateOptions with_tool_{.tools = {{kTool, "A tool.", R"({"type": "object", "required": ["key"],
+  Message question_{"user", "Hello."};
+  Message call_{.role = "assistant", .tool_calls = {{kId, kTool, R"({"key": "probed_value"})"}}};
+  Message result_{.role = "tool", .content = kText, .tool_call_id = kId};
+  GenerateOptions with_tool_{.tools = {{kTool, "A tool.", R"({"type": "object", "required": ["key"],
                   "properties": {"key": {"type": "string", "description": "A key."}}})"}}};
 };
 
