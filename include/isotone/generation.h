@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "isotone/adapter.h"
 #include "isotone/chat.h"
 
 namespace isotone {
@@ -61,6 +62,7 @@ struct GenerateOptions {
   std::optional<std::vector<std::string>> stop;
   std::optional<std::vector<int32_t>> stop_ids;
   std::optional<bool> ignore_eos;
+  std::optional<std::vector<AdapterUse>> adapters;  // added in this order
 
   std::string schema;  // a JSON Schema that Reply::text must satisfy; empty for free text
 
@@ -107,10 +109,29 @@ struct ExpertLoad {
   std::vector<int64_t> tokens;
 };
 
+// The expert cache, whose counts run from the model's loading.
+struct ExpertCacheStats {
+  int64_t hits = 0;
+  int64_t misses = 0;
+  int64_t evictions = 0;
+  int64_t used_bytes = 0;
+  int64_t allowed_bytes = 0;
+  int resident = 0;  // experts
+  int leased = 0;
+  int pinned = 0;
+  std::vector<int64_t> layer_bytes;
+
+  double hit_rate() const {
+    return hits == 0 ? 0 : static_cast<double>(hits) / static_cast<double>(hits + misses);
+  }
+};
+
 struct Stats {
   int prompt_tokens = 0;
   int cached_tokens = 0;  // of the prompt, not computed again
   int generated_tokens = 0;
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;  // of those
   double load_ms = 0;
   double first_token_ms = 0;  // from the call, so with the template and the tokenizer
   double prefill_ms = 0;      // from the first step to the first token
@@ -119,6 +140,7 @@ struct Stats {
   int64_t memory_bytes = 0;   // the most that the process has had resident
   std::optional<GpuStats> gpu;
   std::vector<ExpertLoad> experts;  // of all tokens computed meanwhile, other requests' included
+  std::optional<ExpertCacheStats> expert_cache;
 };
 
 // A part of the compiled program.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -50,6 +51,9 @@ struct ModelStatus {
   int64_t disk_bytes = 0;       // of prefixes in kvcache.directory
   int64_t steps = 0;
   int64_t preemptions = 0;
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;
+  std::optional<ExpertCacheStats> expert_cache;
 };
 
 class Model;
@@ -95,6 +99,9 @@ class Model {
   // Cuts the text into chunks of the context, and scores the second half of each, as llama.cpp does.
   Perplexity perplexity(std::string_view text, const PerplexityOptions& options = {}) const;
 
+  // Throws, naming both, unless the adapter was made for this model.
+  void check_adapter(const Adapter& adapter) const;
+
   // Adds no BOS or EOS.
   std::vector<int32_t> tokenize(std::string_view text) const;
   // The prompt that complete() would run.
@@ -109,6 +116,7 @@ class Model {
   std::string render_chat(std::string_view conversation_json) const;
 
  private:
+  friend struct ModelAccess;
   struct State;
   std::shared_ptr<State> state_;
 };

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "config/byte_size.h"
 #include "config/wording.h"
 
 namespace isotone {
@@ -84,6 +85,12 @@ bool read(const SettingSpec& spec, const Json& value, std::string& result) {
   return spec.choices.empty() ? !result.empty() : is_listed(spec.choices, result);
 }
 
+bool read(const SettingSpec& /*spec*/, const Json& value, ByteSize& result) {
+  const auto bytes = parse_byte_size(value.is_string() ? value.get<std::string>() : dump(value));
+  result.bytes = bytes.value_or(0);
+  return bytes.has_value();
+}
+
 bool read(const SettingSpec& /*spec*/, const Json& value, JsonList& result) {
   result.text = (value.is_array() ? "" : "[") + dump(value) + (value.is_array() ? "" : "]");
   return value.is_array() || value.is_object() || value.is_string();
@@ -136,6 +143,8 @@ template <class T>
 Json as_json(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
+
+Json as_json(const std::optional<ByteSize>& value) { return value ? Json(value->bytes) : Json(); }
 
 Json as_json(const std::string& value) { return value.empty() ? Json() : Json(value); }
 

@@ -17,7 +17,7 @@ struct SettingSpec {
   std::string_view key;
   MemberOfSettings<bool, std::optional<bool>, int, std::optional<int>, std::optional<uint32_t>, double,
                    std::string, std::vector<std::string>, std::vector<int32_t>, TokenNumbers, JsonList,
-                   JsonObject>
+                   JsonObject, std::optional<ByteSize>>
       member;
   std::string_view meaning;
   double least = 0;  // of a number, or of each number in a list

@@ -21,6 +21,11 @@ struct JsonObject {
   std::string text = "{}";
 };
 
+// Written as a number of bytes, or with K, M, G or T for a power of 1,024.
+struct ByteSize {
+  int64_t bytes = 0;
+};
+
 // Token ids, each once, and a number for each.
 using TokenNumbers = std::vector<std::pair<int32_t, float>>;
 
@@ -31,6 +36,23 @@ struct Settings {
   std::optional<int> mixed_chunk;
   int max_sequences = 64;
   std::string quantize;  // empty to keep the stored types
+
+  std::optional<ByteSize> memory;
+  std::optional<ByteSize> gpu_memory;
+  std::optional<int> gpu_layers;
+  bool large_weights = true;
+  double large_weights_ratio = 0.9;
+  std::optional<int> head_chunk_rows;
+
+  std::optional<ByteSize> expert_cache_bytes;
+  std::string expert_policy = "frequency";
+  JsonList pinned_experts;
+
+  bool speculate = true;
+  std::string draft = "lookup";
+  int draft_tokens = 16;
+
+  std::vector<std::string> adapters;  // each PATH or PATH:WEIGHT
 
   double temperature = 1;
   int top_k = 50;
@@ -58,6 +80,8 @@ struct Settings {
   std::optional<int> context;
   std::string kv_type = "f16";
   std::string kv_layout = "paged";
+  std::string tiering_mode = "off";
+  int hot_window = 1024;
   int page_size = 64;
   std::optional<int> cache_positions;
   std::string cache_directory;  // empty for none
@@ -74,6 +98,20 @@ struct Settings {
   JsonList patch_set;
   JsonList patch_remove;
   JsonList patch_add;
+
+  int lora_rank = 16;
+  double lora_alpha = 32;
+  std::vector<std::string> lora_targets;  // empty for every projection
+  double learning_rate = 5e-4;
+  double weight_decay = 0;
+  double clip_norm = 1;
+  int train_batch = 4;
+  int epochs = 2;
+  int max_example_tokens = 2048;
+  double held_out_share = 0.1;
+  std::optional<uint32_t> train_seed;
+  std::optional<int> max_active_layers;
+  std::string layer_choice = "scheduler";
 
   // Only a GPU reads the rest.
   int batch_size = 4;

@@ -43,6 +43,7 @@ std::string allowed_values(const SettingSpec& spec) {
         if (std::is_same_v<T, std::vector<std::string>>) return "a list of non-empty texts";
         if (std::is_same_v<T, std::vector<int32_t>>) return "a list of token ids";
         if (std::is_same_v<T, TokenNumbers>) return "an object of token ids and numbers " + range_of(spec);
+        if (std::is_same_v<T, std::optional<ByteSize>>) return "a size, such as 512M or 1.5G";
         if (std::is_same_v<T, JsonObject>) return "an object";
         if (std::is_same_v<T, JsonList>) return "a list";
         if (std::is_same_v<T, double>) return "a number " + range_of(spec);

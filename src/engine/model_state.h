@@ -28,4 +28,10 @@ struct Model::State {
   double load_ms = 0;
 };
 
+// The way in for the public classes that work on a Model.
+struct ModelAccess {
+  using State = Model::State;
+  static const std::shared_ptr<State>& state(const Model& model) { return model.state_; }
+};
+
 }  // namespace isotone

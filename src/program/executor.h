@@ -7,10 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "program/kv_store.h"
+#include "program/placement.h"
 #include "program/program.h"
 #include "program/step.h"
 
 namespace isotone {
+
+class ExpertControl;
 
 struct ExecutorOptions {
   int threads = 1;
@@ -22,6 +26,8 @@ struct ExecutorOptions {
   // With any, the cache layers that have a window keep their blocks in a pool of their own, this large.
   int window_blocks = 0;
   int state_slots = 1;  // of recurrent state
+  KvStore kv_store;
+  Placement placement;
 };
 
 // One kernel of the compiled program, which may stand for several operations.
@@ -67,6 +73,8 @@ class Executor {
 
   // For each Experts operation in turn, how many rows have chosen each expert so far.
   virtual std::vector<std::vector<int64_t>> expert_counts() const { return {}; }
+  // Null unless experts are loaded as they are needed.
+  virtual ExpertControl* expert_cache() { return nullptr; }
 
   virtual std::string kernel_set() const = 0;
   virtual std::vector<KernelInfo> kernels() const = 0;

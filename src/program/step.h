@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "program/low_rank.h"
+
 namespace isotone {
 
 // The cache stores keys and values in blocks of this many positions; a page is a whole number of
@@ -24,6 +26,7 @@ struct StepSequence {
   std::span<const int32_t> window_blocks;
   // The slot of the recurrent state, which the step updates in place. At position 0 it starts afresh.
   int32_t state = 0;
+  std::span<const WeightedAdapter> adapters;
 };
 
 // The caller has checked every token, position and block against the program and the cache.
