@@ -9,14 +9,14 @@
 
 namespace isotone {
 
-struct Tensor {
+struct FloatTensor {
   std::vector<int64_t> shape;
   std::vector<float> values;  // row-major
 
-  bool operator==(const Tensor&) const = default;
+  bool operator==(const FloatTensor&) const = default;
 };
 
-using NamedTensors = std::map<std::string, Tensor>;
+using NamedTensors = std::map<std::string, FloatTensor>;
 
 // Never changed once made; copies share their data. Every failure throws isotone::Error.
 class Adapter {
