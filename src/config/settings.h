@@ -38,6 +38,7 @@ struct Settings {
   std::string quantize;  // empty to keep the stored types
 
   std::optional<ByteSize> memory;
+  std::optional<ByteSize> memory_reserve;
   std::optional<ByteSize> gpu_memory;
   std::optional<int> gpu_layers;
   bool large_weights = true;

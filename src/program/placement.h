@@ -32,6 +32,7 @@ struct Placement {
   int64_t expert_bytes = kAll;     // the expert cache's size; with kAll there is no cache
   ExpertPolicy expert_policy = ExpertPolicy::frequency;
   int64_t host_bytes = kAll;  // for a GPU: host memory for what the card lacks; the rest stays on disk
+  bool direct_reads = false;  // the page cache has no room for what stays on disk, so reads should bypass it
 };
 
 }  // namespace isotone
