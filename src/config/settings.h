@@ -52,6 +52,7 @@ struct Settings {
   bool speculate = true;
   std::string draft = "lookup";
   int draft_tokens = 16;
+  bool adapt_drafts = true;
 
   std::vector<std::string> adapters;  // each PATH or PATH:WEIGHT
 

@@ -29,6 +29,10 @@ Work attention_work(const Program& program, const Attention& op, const Step& ste
 
 }  // namespace
 
+void Executor::read_hidden(std::span<float> /*rows*/) {
+  fail("the {} kernels keep no hidden state", kernel_set());
+}
+
 void Executor::copy_window_block(int32_t /*from*/, int32_t /*to*/) {
   fail("the {} kernels keep no window pool", kernel_set());
 }
@@ -75,6 +79,14 @@ Work count_work(const Program& program, const Action& action, const Step& step, 
     work.operations += 7 * rows * state;
   }
   return work;
+}
+
+ValueId hidden_value(const Program& program) {
+  ValueId hidden = kNone;
+  for (const Operation& operation : program.operations) {
+    if (const auto* norm = std::get_if<Norm>(&operation.action)) hidden = norm->input;
+  }
+  return hidden;
 }
 
 void fail_cache_overflow(int cache_layer) {

@@ -59,6 +59,9 @@ class Executor {
   // `--kv f32`, when a key or value is too large for an f16 cache; the executor stays usable.
   virtual void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) = 0;
 
+  // Fills [outputs, width] with hidden_value() of the last step that ran. A backend that cannot throws.
+  virtual void read_hidden(std::span<float> rows);
+
   // Copies one cache block, in every layer outside the window pool.
   virtual void copy_block(int32_t from, int32_t to) = 0;
   // The same within the window pool, and for a slot of recurrent state. A backend without them throws.
@@ -87,6 +90,9 @@ struct Work {
 };
 
 Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type);
+
+// What the program's last norm reads: the state before the head. kNone if there is no norm.
+ValueId hidden_value(const Program& program);
 
 // The error for a key or value that an f16 cache cannot hold.
 [[noreturn]] void fail_cache_overflow(int cache_layer);

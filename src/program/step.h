@@ -27,6 +27,9 @@ struct StepSequence {
   // The slot of the recurrent state, which the step updates in place. At position 0 it starts afresh.
   int32_t state = 0;
   std::span<const WeightedAdapter> adapters;
+  // Further slots, fewer than the rows, to which a rejected draft returns. They get the state as it is
+  // before each of the last so many rows.
+  std::span<const int32_t> saved_states;
 };
 
 // The caller has checked every token, position and block against the program and the cache.
@@ -35,6 +38,7 @@ struct Step {
   std::span<const StepSequence> sequences;  // in row order, covering every row
   std::span<const int32_t> output_rows;     // ascending, and may be empty
   std::span<const int32_t> segments;        // which text of a pair each row belongs to; empty for all 0
+  std::span<const float> inputs;            // [rows, width], which replace the embedding's rows; or empty
 };
 
 }  // namespace isotone

@@ -72,6 +72,10 @@ class CpuExecutor final : public StoppableExecutor {
     return true;
   }
 
+  void read_hidden(std::span<float> rows) override {
+    std::copy_n(machine_.buffers.at(hidden_value(machine_.program)).floats, rows.size(), rows.begin());
+  }
+
   void copy_block(int32_t from, int32_t to) override { machine_.cache.copy_block(from, to); }
   void copy_window_block(int32_t from, int32_t to) override { machine_.cache.copy_window_block(from, to); }
   void copy_state(int32_t from, int32_t to) override {
@@ -121,6 +125,8 @@ class CpuExecutor final : public StoppableExecutor {
         for (const ValueId input : inputs_of(operation.action)) last_read[input] = i;
       }
     }
+    if (const ValueId hidden = hidden_value(machine_.program); hidden != kNone)
+      last_read[hidden] = static_cast<int>(stages_.size()) - 1;
     std::vector<Lifetime> lifetimes;
     std::vector<std::pair<Buffer*, Operand*>> forms;  // no operand: the floats
     for (int i = 0; i < std::ssize(stages_); ++i) {

@@ -36,17 +36,25 @@ Stage make_stage(Machine& machine, const Convolve& op) {
       output->commit(row, 0, width, out);
     });
     for (const StepSequence& sequence : machine.step.sequences) {
-      for (int index = -past; index < 0; ++index)
-        std::copy_n(source(sequence, index + sequence.rows), width, source(sequence, index));
+      const auto store = [&](int32_t slot, int rows) {
+        for (int index = 0; index < past; ++index) {
+          std::copy_n(source(sequence, rows - past + index), width,
+                      machine.state(slot) + offset + int64_t{index} * width);
+        }
+      };
+      int rows = sequence.rows - static_cast<int>(sequence.saved_states.size());
+      for (const int32_t slot : sequence.saved_states) store(slot, rows++);
+      store(sequence.state, rows);
     }
   }};
 }
 
 namespace {
 
-// A task is one value head of one sequence.
+// A task is one value head of one sequence, whose state lies at `offset` in a slot.
 void run_head(const Machine& machine, const DeltaNet& op, const StepSequence& sequence, int head,
-              float* state, int64_t state_floats, int worker) {
+              int64_t offset, int64_t state_floats, int worker) {
+  float* state = machine.state(sequence.state) + offset;
   const Buffer& input = machine.buffers[op.input];
   const Buffer& output = machine.buffers[op.output];
   auto* tokens = reinterpret_cast<DeltaToken*>(machine.scratch(worker));
@@ -64,18 +72,27 @@ void run_head(const Machine& machine, const DeltaNet& op, const StepSequence& se
   if (sequence.first_position == 0) std::fill_n(state, state_floats, 0.0F);
   const int key_head =
       op.sharing == DeltaNet::Sharing::tiled ? head % op.key_heads : head / (op.value_heads / op.key_heads);
-  const float* first = input.row(sequence.first_row);
-  machine.kernels.delta_rule({.queries = first + key_head * op.key_dim,
-                              .keys = first + (op.key_heads + key_head) * op.key_dim,
-                              .values = first + 2 * op.key_heads * op.key_dim + head * op.value_dim,
-                              .input_stride = input.width,
-                              .output = output.row(sequence.first_row) + head * op.value_dim,
-                              .output_stride = output.width,
-                              .key_dim = op.key_dim,
-                              .value_dim = op.value_dim,
-                              .tokens = tokens,
-                              .count = sequence.rows,
-                              .state = state});
+  int done = 0;
+  const auto run_until = [&](int end) {
+    const float* first = input.row(sequence.first_row + done);
+    machine.kernels.delta_rule({.queries = first + key_head * op.key_dim,
+                                .keys = first + (op.key_heads + key_head) * op.key_dim,
+                                .values = first + 2 * op.key_heads * op.key_dim + head * op.value_dim,
+                                .input_stride = input.width,
+                                .output = output.row(sequence.first_row + done) + head * op.value_dim,
+                                .output_stride = output.width,
+                                .key_dim = op.key_dim,
+                                .value_dim = op.value_dim,
+                                .tokens = tokens + done,
+                                .count = end - done,
+                                .state = state});
+    done = end;
+  };
+  run_until(sequence.rows - static_cast<int>(sequence.saved_states.size()));
+  for (const int32_t slot : sequence.saved_states) {
+    std::copy_n(state, state_floats, machine.state(slot) + offset);
+    run_until(done + 1);
+  }
 }
 
 }  // namespace
@@ -91,8 +108,7 @@ Stage make_stage(Machine& machine, const DeltaNet& op) {
         static_cast<int>(machine.step.sequences.size()) * op.value_heads, [&](int task, int worker) {
           const StepSequence& sequence = machine.step.sequences[task / op.value_heads];
           const int head = task % op.value_heads;
-          run_head(machine, op, sequence, head, machine.state(sequence.state) + offset + head * head_floats,
-                   head_floats, worker);
+          run_head(machine, op, sequence, head, offset + head * head_floats, head_floats, worker);
         });
     commit_rows(machine, machine.buffers[op.output]);
   }};

@@ -27,6 +27,10 @@ Stage row_stage(Machine& machine, ValueId value, Compute compute) {
 Stage make_stage(Machine& machine, const Embed& op) {
   Stage stage = row_stage(machine, op.output, [&machine, op](int row, float* out, int worker) {
     const Step& step = machine.step;
+    if (const size_t width = step.inputs.size() / step.tokens.size(); width > 0) {
+      std::copy_n(&step.inputs[row * width], width, out);
+      return;
+    }
     const int segment = step.segments.empty() ? 0 : step.segments[row];
     const int index = op.index == Embed::Index::token      ? step.tokens[row]
                       : op.index == Embed::Index::position ? machine.places[row].position

@@ -122,6 +122,14 @@ class CudaExecutor final : public GpuExecutor {
     return drawn_;
   }
 
+  void read_hidden(std::span<float> rows) override {
+    const Activations hidden = workspace_.value(hidden_value(program_));
+    const size_t row_bytes = hidden.width * sizeof(float);
+    check(cudaMemcpy2DAsync(rows.data(), row_bytes, hidden.data, hidden.stride * sizeof(float), row_bytes,
+                            rows.size() / hidden.width, cudaMemcpyDeviceToHost, device_.stream()));
+    wait_for_all();
+  }
+
   void copy_block(int32_t from, int32_t to) override { cache_.blocks.copy(from, to); }
   void copy_window_block(int32_t from, int32_t to) override { cache_.window_blocks.copy(from, to); }
   void copy_state(int32_t from, int32_t to) override { cache_.states.copy(from, to); }

@@ -38,6 +38,11 @@ Launch launch_embed(Planner& planner, const Embed& op) {
     arguments.origins = frame.step.origins;
     arguments.sampled = frame.sampled;
     arguments.output = frame.workspace.value(op.output);
+    if (frame.step.shape.has_inputs) {
+      arguments.stored = {.data = reinterpret_cast<const uint8_t*>(frame.step.inputs),
+                          .rows = rows,
+                          .columns = arguments.output.width};
+    }
     frame.device.launch(frame.device.kernels().embed, over_elements(rows, arguments.output.width), arguments);
   };
 }

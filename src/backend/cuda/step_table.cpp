@@ -46,6 +46,7 @@ void StepTable::list_rows_and_blocks(const Step& step) {
   places_.clear();
   origins_.clear();
   sequences_.clear();
+  saved_states_.clear();
   blocks_.clear();
   window_blocks_.clear();
   small_tasks_.clear();
@@ -55,7 +56,8 @@ void StepTable::list_rows_and_blocks(const Step& step) {
   for (const StepSequence& sequence : step.sequences) {
     const auto first_block = static_cast<int32_t>(blocks_.size());
     for (int i = 0; i < sequence.rows; ++i) {
-      places_.push_back({.token = step.tokens[sequence.first_row + i],
+      const int row = sequence.first_row + i;
+      places_.push_back({.token = step.inputs.empty() ? step.tokens[row] : row,
                          .position = sequence.first_position + i,
                          .first_block = first_block});
     }
@@ -85,7 +87,10 @@ void StepTable::list_sequence(const Step& step, const StepSequence& sequence) {
   sequences_.push_back({.state = reinterpret_cast<float*>(cache_.states.address(sequence.state)),
                         .first_row = sequence.first_row,
                         .rows = sequence.rows,
-                        .first_position = sequence.first_position});
+                        .first_position = sequence.first_position,
+                        .saved_count = static_cast<int32_t>(sequence.saved_states.size())});
+  for (const int32_t slot : sequence.saved_states)
+    saved_states_.push_back(reinterpret_cast<float*>(cache_.states.address(slot)));
 }
 
 void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
@@ -146,6 +151,7 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
   list_orders(draws);
   size_t size = round_up(sizeof(Header), kAlignment);
   const Section<RowPlace> places(places_, size);
+  const Section<float> inputs(step.inputs, size);
   const Section<RowOrigin> origins(origins_, size);
   const Section<SequencePlace> sequences(sequences_, size);
   const Section<int32_t> output_rows(step.output_rows, size);
@@ -156,6 +162,7 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
   const Section<AttentionTask> large_tasks(large_tasks_, size);
   const Section<AttentionTask> wide_tasks(wide_tasks_, size);
   const Section<int32_t> ids(ids_, size);
+  const Section<float*> saved_states(saved_states_, size);
   const auto capacity = static_cast<int64_t>(std::bit_ceil(std::max(size, kLeastTableBytes)));
   table_.reserve(capacity);
   staging.reserve(capacity);
@@ -167,13 +174,19 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
     order.stop_ids = order.penalised + order.penalised_count;
     next_ids = order.stop_ids + order.stop_count;
   }
+  float* const* next_saved = saved_states.in(table);
+  for (SequencePlace& sequence : sequences_) {
+    sequence.saved = next_saved;
+    next_saved += sequence.saved_count;
+  }
   const Header header{.small_tasks = {small_tasks.in(table), static_cast<int32_t>(small_tasks_.size())},
                       .large_tasks = {large_tasks.in(table), static_cast<int32_t>(large_tasks_.size())},
                       .wide_tasks = {wide_tasks.in(table), static_cast<int32_t>(wide_tasks_.size())}};
   std::memcpy(staging.data(), &header, sizeof header);
-  [&](const auto&... sections) { (sections.copy_to(staging.data()), ...); }(
-      places, origins, sequences, output_rows, orders, blocks, window_blocks, small_tasks, large_tasks,
-      wide_tasks, ids);
+  [&](const auto&... sections) {
+    (sections.copy_to(staging.data()), ...);
+  }(places, inputs, saved_states, origins, sequences, output_rows, orders, blocks, window_blocks, small_tasks,
+    large_tasks, wide_tasks, ids);
   check(cudaMemcpyAsync(table, staging.data(), size, cudaMemcpyHostToDevice, device_.stream()));
 
   auto* copied = table_.data<Header>();
@@ -183,6 +196,7 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
                     .has_partials = partial_rows_ > 0,
                     .has_large_tasks = !large_tasks_.empty(),
                     .samples = !orders_.empty(),
+                    .has_inputs = !step.inputs.empty(),
                     .sequences = static_cast<int>(sequences_.size()),
                     .block_room = window_blocks_.empty() ? 0 : static_cast<int>(blocks_.size())},
           .partial_rows = partial_rows_,
@@ -191,6 +205,7 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
           .large_tasks = &copied->large_tasks,
           .wide_tasks = &copied->wide_tasks,
           .places = places.in(table),
+          .inputs = inputs.in(table),
           .origins = origins.in(table),
           .sequences = sequences.in(table),
           .output_rows = output_rows.in(table),

@@ -27,6 +27,7 @@ struct StepShape {
   bool has_partials = false;
   bool has_large_tasks = false;
   bool samples = false;
+  bool has_inputs = false;
   int sequences = 0;   // if they are listed
   int block_room = 0;  // for the list of blocks, if that of the window pool's follows it
 
@@ -42,6 +43,7 @@ struct StepView {
   const TaskList* large_tasks = nullptr;
   const TaskList* wide_tasks = nullptr;  // the large tasks' rows, in small tasks
   const RowPlace* places = nullptr;
+  const float* inputs = nullptr;  // if the shape has them; a row's token is then its index
   const RowOrigin* origins = nullptr;
   const SequencePlace* sequences = nullptr;
   const int32_t* output_rows = nullptr;
@@ -77,6 +79,7 @@ class StepTable {
   std::vector<RowPlace> places_;
   std::vector<RowOrigin> origins_;
   std::vector<SequencePlace> sequences_;
+  std::vector<float*> saved_states_;
   std::vector<std::byte*> blocks_;
   std::vector<std::byte*> window_blocks_;
   std::vector<AttentionTask> small_tasks_;

@@ -51,6 +51,7 @@ void Workspace::place_values(const Plan& plan) {
     }
   }
   last_use[program_.result] = plan.stages.size();
+  if (const ValueId hidden = hidden_value(program_); hidden != kNone) last_use[hidden] = plan.stages.size();
   for (const Operation& operation : program_.operations) {
     if (const auto* select = std::get_if<SelectOutputs>(&operation.action)) {
       places_[select->output].selected_from = select->input;

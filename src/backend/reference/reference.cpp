@@ -50,6 +50,11 @@ class ReferenceExecutor final : public Executor {
     for (const Row& row : values_[program_.result]) out = std::copy(row.begin(), row.end(), out);
   }
 
+  void read_hidden(std::span<float> rows) override {
+    auto out = rows.begin();
+    for (const Row& row : values_.at(hidden_value(program_))) out = std::copy(row.begin(), row.end(), out);
+  }
+
   void copy_block(int32_t from, int32_t to) override { blocks_[to] = blocks_[from]; }
   void copy_window_block(int32_t from, int32_t to) override { window_blocks_[to] = window_blocks_[from]; }
   void copy_state(int32_t from, int32_t to) override { states_[to] = states_[from]; }
@@ -145,6 +150,13 @@ class ReferenceExecutor final : public Executor {
     std::vector<Row>& slot = states_[place.sequence->state];
     slot.resize(program_.state_layers.size());
     if (place.position == 0) slot[layer].assign(program_.state_layers[layer].floats, 0);
+    const StepSequence& sequence = *place.sequence;
+    const size_t left = sequence.first_position + sequence.rows - place.position;
+    if (left <= sequence.saved_states.size()) {
+      std::vector<Row>& saved = states_[sequence.saved_states.last(left)[0]];
+      saved.resize(slot.size());
+      saved[layer] = slot[layer];
+    }
     return slot[layer];
   }
 
@@ -194,7 +206,10 @@ class ReferenceExecutor final : public Executor {
       const int index = op.index == Embed::Index::token      ? step_.tokens[row]
                         : op.index == Embed::Index::position ? places_[row].position
                                                              : segment;
-      values_[op.output].push_back(matrix(op.table).read_floats(index, 1));
+      const size_t width = step_.inputs.size() / places_.size();
+      const std::span<const float> input = step_.inputs.subspan(row * width, width);
+      values_[op.output].push_back(input.empty() ? matrix(op.table).read_floats(index, 1)
+                                                 : Row(input.begin(), input.end()));
     }
   }
 

@@ -79,6 +79,8 @@ struct SequencePlace {
   int32_t first_row = 0;
   int32_t rows = 0;
   int32_t first_position = 0;
+  int32_t saved_count = 0;
+  float* const* saved = nullptr;  // slots for the state before each of the last so many rows
 };
 
 // More about a row, for the programs that need it.

@@ -33,6 +33,11 @@ __global__ void convolve(const __grid_constant__ ConvolveArguments a, const int3
     own_element(a.output, sequence.first_row + row) = activate(a.activation, sum);
   }
   if (own > 0) return;
+  for (int slot = 0; slot < sequence.saved_count; ++slot) {
+    const int rows = sequence.rows - sequence.saved_count + slot;
+    float* saved = sequence.saved[slot] + a.state_offset + own_column();
+    for (int i = 0; i < kept; ++i) saved[i * channels] = input(rows - kept + i);
+  }
   for (int i = 0; i < kept; ++i) state(i) = input(sequence.rows - kept + i);
 }
 
@@ -115,12 +120,20 @@ __global__ __launch_bounds__(kDeltaThreads) void delta_net(const __grid_constant
   const bool inside = first_column + own < a.op.value_dim;
   const int64_t index = int64_t{head} * a.op.value_dim + first_column + own;
   const int quads = (a.op.key_dim + 3) / 4;
-  float* state = sequence.state + a.state_offset + 4 * (index * quads + lane);
+  const int64_t offset = a.state_offset + 4 * (index * quads + lane);
+  const float* state = sequence.state + offset;
   const auto is_stored = [&](int i) { return inside && i * kLanes + lane < quads; };
   float4 column[kQuads];
 #pragma unroll
   for (int i = 0; i < kQuads; ++i)
     column[i] = load_quad(state + 4 * i * kLanes, sequence.first_position > 0 && is_stored(i));
+  const auto store = [&](float* slot) {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      if (is_stored(i)) *reinterpret_cast<float4*>(slot + offset + 4 * i * kLanes) = column[i];
+    }
+  };
+  const int first_saved = sequence.rows - sequence.saved_count;
 
 #pragma unroll 1
   for (int done = 0; done < sequence.rows; done += Tokens::kCount) {
@@ -130,6 +143,7 @@ __global__ __launch_bounds__(kDeltaThreads) void delta_net(const __grid_constant
     __syncthreads();
 #pragma unroll 1
     for (int token = 0; token < count; ++token) {
+      if (done + token >= first_saved) store(sequence.saved[done + token - first_saved]);
       const float4* key = tokens.keys[token] + lane;
       const float decay = tokens.decays[token];
       const float change =
@@ -145,10 +159,7 @@ __global__ __launch_bounds__(kDeltaThreads) void delta_net(const __grid_constant
         a.output.data[int64_t{sequence.first_row + done + token} * a.output.stride + index] = output;
     }
   }
-#pragma unroll
-  for (int i = 0; i < kQuads; ++i) {
-    if (is_stored(i)) *reinterpret_cast<float4*>(state + 4 * i * kLanes) = column[i];
-  }
+  store(sequence.state);
 }
 
 }  // namespace
