@@ -20,7 +20,7 @@ set(folders
     src/engine
     apps/server apps/cli bench)
 if(ISOTONE_KERNELS_ONLY)
-  set(folders src/base src/system src/tensor src/program src/backend/reference src/backend/cpu
+  set(folders src/base src/system src/tensor src/cache src/program src/backend/reference src/backend/cpu
       src/backend/cuda bench)
   set(ISOTONE_CUDA OFF)
 endif()

@@ -1,1 +1,1 @@
-isotone_library(program isotone_tensor)
+isotone_library(program isotone_tensor isotone_cache)

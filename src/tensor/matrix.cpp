@@ -24,8 +24,17 @@ class Stored final : public Matrix::Source {
   Stored(int64_t row_bytes, std::vector<std::byte> owned)
       : row_bytes_(row_bytes), owned_(std::move(owned)), bytes_(owned_) {}
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& /*scratch*/) const override {
-    return rows(first, count);
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
+    const Bytes part = rows(first, count);
+    if (!file_ || access == FileAccess::mapped) return part;
+    scratch.resize(part.size());
+    file_->copy(part, scratch.data());
+    return scratch;
+  }
+  std::optional<FileBytes> locate(int64_t first, int64_t count) const override {
+    if (!file_) return std::nullopt;
+    return FileBytes{rows(first, count), file_};
   }
   void release(int64_t first, int64_t count) const override {
     if (file_) file_->release(rows(first, count));
@@ -51,10 +60,13 @@ class SplitMxfp4 final : public Matrix::Source {
         codes_(row_blocks * kCodeBytes, codes.bytes, std::move(codes.file)),
         exponents_(row_blocks, exponents.bytes, std::move(exponents.file)) {}
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
     constexpr std::byte kLow{15};
-    const std::byte* codes = codes_.read(first, count, scratch).data();
-    const Bytes exponents = exponents_.read(first, count, scratch);
+    std::vector<std::byte> code_scratch;
+    std::vector<std::byte> exponent_scratch;
+    const std::byte* codes = codes_.read(first, count, code_scratch, access).data();
+    const Bytes exponents = exponents_.read(first, count, exponent_scratch, access);
     scratch.resize(count * row_blocks_ * (1 + kCodeBytes));
     std::byte* out = scratch.data();
     for (const std::byte exponent : exponents) {
@@ -84,12 +96,13 @@ class Transposed final : public Matrix::Source {
  public:
   explicit Transposed(Matrix inner) : inner_(std::move(inner)) {}
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
     scratch.resize(byte_size(inner_.type(), count * inner_.rows()));
     if (inner_.type() == DType::f32) {
-      gather<4>(first, count, scratch.data());
+      gather<4>(first, count, scratch.data(), access);
     } else {
-      gather<2>(first, count, scratch.data());
+      gather<2>(first, count, scratch.data(), access);
     }
     return scratch;
   }
@@ -98,14 +111,14 @@ class Transposed final : public Matrix::Source {
 
  private:
   template <int64_t kSize>
-  void gather(int64_t first, int64_t count, std::byte* out) const {
+  void gather(int64_t first, int64_t count, std::byte* out, FileAccess access) const {
     constexpr int64_t kBand = 16;
     const int64_t rows = inner_.rows();
     const int64_t columns = inner_.columns();
     std::vector<std::byte> scratch;
     for (int64_t top = 0; top < rows; top += kBand) {
       const int64_t height = std::min(kBand, rows - top);
-      const std::byte* band = inner_.read(top, height, scratch).data();
+      const std::byte* band = read_rows(inner_, top, height, scratch, access).data();
       for (int64_t column = 0; column < count; ++column) {
         for (int64_t row = 0; row < height; ++row) {
           std::memcpy(out + (column * rows + top + row) * kSize,
@@ -122,10 +135,11 @@ class Alternate final : public Matrix::Source {
  public:
   explicit Alternate(Matrix inner) : inner_(std::move(inner)) {}
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
     if (count == 0) return {};
     std::vector<std::byte> inner_scratch;
-    const std::byte* source = inner_.read(2 * first, 2 * count - 1, inner_scratch).data();
+    const std::byte* source = read_rows(inner_, 2 * first, 2 * count - 1, inner_scratch, access).data();
     const int64_t row_bytes = inner_.row_bytes();
     scratch.resize(count * row_bytes);
     for (int64_t row = 0; row < count; ++row) {
@@ -145,9 +159,10 @@ class Converted final : public Matrix::Source {
  public:
   Converted(Matrix inner, DType type) : inner_(std::move(inner)), type_(type) {}
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
     std::vector<std::byte> inner_scratch;
-    const std::byte* source = inner_.read(first, count, inner_scratch).data();
+    const std::byte* source = read_rows(inner_, first, count, inner_scratch, access).data();
     const int64_t row_bytes = byte_size(type_, inner_.columns());
     std::vector<float> values(inner_.columns());
     scratch.resize(count * row_bytes);
@@ -212,7 +227,7 @@ Matrix Matrix::from_split_mxfp4(int64_t rows, int64_t columns, FileBytes codes, 
 }
 
 Bytes Matrix::read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const {
-  return source_->read(first_row_ + first, count, scratch);
+  return source_->read(first_row_ + first, count, scratch, FileAccess::mapped);
 }
 
 std::vector<float> Matrix::read_floats(int64_t first, int64_t count) const {

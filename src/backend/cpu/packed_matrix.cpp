@@ -115,8 +115,12 @@ std::byte* PackedMatrix::panel(int row) const {
 }
 
 void PackedMatrix::pack(const Matrix& source, int first, int count, std::vector<std::byte>& scratch) const {
-  const std::byte* rows = source.read(first, count, scratch).data();
-  const int64_t row_bytes = source.row_bytes();
+  pack(source.read(first, count, scratch), first, count);
+}
+
+void PackedMatrix::pack(std::span<const std::byte> bytes, int first, int count) const {
+  const std::byte* rows = bytes.data();
+  const int64_t row_bytes = byte_size(type_, columns_);
   const int64_t stride = int64_t{blocks_} * panel_block_bytes(type_) / kPanelRows;
   std::vector<std::byte> padded;
   for (int row = 0; row < count; row += kPanelRows) {

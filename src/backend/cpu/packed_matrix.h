@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "tensor/matrix.h"
@@ -19,6 +20,8 @@ class PackedMatrix {
 
   // Copies rows [first, first + count) in; `first` starts a panel. Threads may pack different panels.
   void pack(const Matrix& source, int first, int count, std::vector<std::byte>& scratch) const;
+  // The same for rows that have been read already.
+  void pack(std::span<const std::byte> bytes, int first, int count) const;
   // One row as f32.
   void read_row(int row, float* values) const;
 

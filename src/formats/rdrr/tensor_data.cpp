@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "system/mapped_file.h"
+#include "tensor/codec.h"
 #include "tensor/half.h"
 #include "tensor/matrix_source.h"
 
@@ -23,11 +24,15 @@ class Joined final : public Matrix::Source {
     for (const FileBytes& span : spans_) starts_.push_back(starts_.back() + std::ssize(span.bytes));
   }
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
     Bytes in_place;
     scratch.clear();
-    each_piece(first, count, [&](const MappedFile& /*file*/, Bytes piece) {
-      if (std::ssize(piece) == count * row_bytes_) {
+    each_piece(first, count, [&](const FileBytes& span, Bytes piece) {
+      if (access == FileAccess::copied) {
+        scratch.resize(scratch.size() + piece.size());
+        span.file->copy(piece, scratch.data() + scratch.size() - piece.size());
+      } else if (std::ssize(piece) == count * row_bytes_) {
         in_place = piece;
       } else {
         scratch.insert(scratch.end(), piece.begin(), piece.end());
@@ -36,7 +41,14 @@ class Joined final : public Matrix::Source {
     return in_place.empty() ? Bytes(scratch) : in_place;
   }
   void release(int64_t first, int64_t count) const override {
-    each_piece(first, count, [](const MappedFile& file, Bytes piece) { file.release(piece); });
+    each_piece(first, count, [](const FileBytes& span, Bytes piece) { span.file->release(piece); });
+  }
+  std::optional<FileBytes> locate(int64_t first, int64_t count) const override {
+    std::optional<FileBytes> whole;
+    each_piece(first, count, [&](const FileBytes& span, Bytes piece) {
+      if (std::ssize(piece) == count * row_bytes_) whole = FileBytes{piece, span.file};
+    });
+    return whole;
   }
 
  private:
@@ -46,7 +58,7 @@ class Joined final : public Matrix::Source {
     const int64_t end = at + count * row_bytes_;
     for (auto i = std::upper_bound(starts_.begin(), starts_.end(), at) - starts_.begin() - 1; at < end; ++i) {
       const int64_t size = std::min(end, starts_[i + 1]) - at;
-      visit(*spans_[i].file, spans_[i].bytes.subspan(at - starts_[i], size));
+      visit(spans_[i], spans_[i].bytes.subspan(at - starts_[i], size));
       at += size;
     }
   }
@@ -74,16 +86,19 @@ class Decoded final : public Matrix::Source {
  public:
   explicit Decoded(Blocks blocks) : blocks_(std::move(blocks)) {}
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
     const int64_t columns = blocks_.storage.columns;
     scratch.resize(count * columns * sizeof(float));
     if (blocks_.storage.layout == RdrrLayout::column) {
       for (int64_t column = 0; column < columns; ++column) {
-        copy(column * blocks_.stride + first, count, scratch.data() + column * sizeof(float), columns);
+        copy(column * blocks_.stride + first, count, scratch.data() + column * sizeof(float), columns,
+             access);
       }
     } else {
       for (int64_t row = 0; row < count; ++row) {
-        copy((first + row) * blocks_.stride, columns, scratch.data() + row * columns * sizeof(float), 1);
+        copy((first + row) * blocks_.stride, columns, scratch.data() + row * columns * sizeof(float), 1,
+             access);
       }
     }
     return scratch;
@@ -92,10 +107,13 @@ class Decoded final : public Matrix::Source {
 
  private:
   // Decodes `count` values from the `first`, to places `step` floats apart.
-  void copy(int64_t first, int64_t count, std::byte* out, int64_t step) const {
+  void copy(int64_t first, int64_t count, std::byte* out, int64_t step, FileAccess access) const {
     const int64_t size = blocks_.list.columns();
-    const std::vector<float> values =
-        blocks_.list.read_floats(first / size, divide_up(first % size + count, size));
+    const int64_t blocks = divide_up(first % size + count, size);
+    std::vector<std::byte> scratch;
+    std::vector<float> values(blocks * size);
+    decode(blocks_.list.type(), read_rows(blocks_.list, first / size, blocks, scratch, access).data(),
+           values);
     for (int64_t i = 0; i < count; ++i) {
       std::memcpy(out + i * step * sizeof(float), &values[first % size + i], sizeof(float));
     }
@@ -130,7 +148,8 @@ class Regrouped final : public Matrix::Source {
  public:
   explicit Regrouped(Blocks blocks) : blocks_(std::move(blocks)) {}
 
-  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch) const override {
+  Bytes read(int64_t first, int64_t count, std::vector<std::byte>& scratch,
+             FileAccess access) const override {
     const int64_t size = blocks_.list.columns();
     scratch.resize(byte_size(DType::q4_1, count * blocks_.storage.columns));
     std::byte* out = scratch.data();
@@ -138,7 +157,8 @@ class Regrouped final : public Matrix::Source {
     for (int64_t row = first; row < first + count; ++row) {
       const int64_t begin = row * blocks_.stride % size;
       const int64_t end = begin + blocks_.storage.columns;
-      const Bytes stored = blocks_.list.read(row * blocks_.stride / size, divide_up(end, size), joined);
+      const Bytes stored =
+          read_rows(blocks_.list, row * blocks_.stride / size, divide_up(end, size), joined, access);
       for (int64_t at = begin; at < end; at += kGroupValues, out += info(DType::q4_1).block_bytes) {
         regroup(reinterpret_cast<const uint8_t*>(&stored[byte_size(DType::q4_k, at)]),
                 static_cast<int>(at % size / kGroupValues), out);
