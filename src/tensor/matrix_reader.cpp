@@ -33,9 +33,9 @@ int64_t piece_rows(const Matrix& matrix, const MatrixReader::Options& options) {
   return kUnit * divide_up(units, divide_up(units, most_units));
 }
 
-std::span<const std::byte> fetch(const Matrix& matrix, int64_t first, int64_t rows,
+std::span<const std::byte> fetch(const Matrix& matrix, int64_t first, int64_t rows, bool direct,
                                  std::vector<std::byte>& buffer) {
-  const auto place = Matrix::Source::locate_rows(matrix, first, rows);
+  const auto place = direct ? Matrix::Source::locate_rows(matrix, first, rows) : std::nullopt;
   const size_t size = rows * matrix.row_bytes() + kSlackBytes;
   if (buffer.capacity() < size) {
     buffer = std::vector<std::byte>();
@@ -131,8 +131,10 @@ void MatrixReader::serve() {
     std::exception_ptr error;
     try {
       const Request& request = *piece.request;
-      if (wanted)
-        request.consume(piece.first, piece.rows, fetch(request.matrix, piece.first, piece.rows, buffer));
+      if (wanted) {
+        request.consume(piece.first, piece.rows,
+                        fetch(request.matrix, piece.first, piece.rows, options_.direct, buffer));
+      }
     } catch (...) {
       error = std::current_exception();
     }

@@ -26,6 +26,7 @@ class MatrixReader {
   struct Options {
     int threads = 8;
     int64_t piece_bytes = 1 << 20;  // a piece is larger only if kPieceRows rows are
+    bool direct = true;             // false suits a file that the page cache can hold
   };
 
   // Every piece starts at a multiple of this many rows.
