@@ -61,6 +61,13 @@ struct GroupArguments {
   TileList small_tiles, large_tiles;
 };
 
+// Where the experts' weights lie. Without a list they follow one another from the matrix's addresses. With
+// one, each lies so many bytes from those addresses, or is absent: a launch then leaves its pairs alone.
+struct ExpertShifts {
+  static constexpr int64_t kAbsent = INT64_MIN;
+  const int64_t* bytes = nullptr;  // by expert
+};
+
 // `source` has a row for each row of the step or, as the input of the last product, for each place.
 struct PairNarrowArguments {
   RowSource source;
@@ -68,6 +75,7 @@ struct PairNarrowArguments {
   const Choice* choices = nullptr;
   int active = 0;
   int pairs = 0;
+  ExpertShifts shifts;  // for the input of the last product
 };
 
 // What joins an expert's first two products.
@@ -83,6 +91,7 @@ struct ExpertMatmulArguments {
   MatmulArguments matmul;
   Gate gate;
   TileList list;
+  ExpertShifts shifts;
 };
 
 // The most pieces of work in a block, each of them one segment of one expert's panel.
@@ -96,6 +105,7 @@ struct ExpertMatvecArguments {
   int active = 0;
   bool combines = false;  // it is the last product, and adds up each row's pairs
   int ring_bytes = 0;
+  ExpertShifts shifts;  // none that is chosen is absent
 };
 
 // The weights and the bias hold one expert after another.
@@ -105,6 +115,7 @@ struct PlainExpertArguments {
   Activations input, output;
   const Choice* choices = nullptr;
   int pairs_per_row = 1;  // of the input
+  ExpertShifts shifts;
 };
 
 // gates = gate(gates, factors), in place.
@@ -112,6 +123,7 @@ struct GateArguments {
   Activations gates, factors;
   Gate gate;
   const Choice* choices = nullptr;
+  ExpertShifts shifts;
 };
 
 struct CombineArguments {

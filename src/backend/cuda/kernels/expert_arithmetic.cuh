@@ -20,17 +20,33 @@ __device__ inline float apply_gate(const Gate& gate, float2 pair) {
   return (gate.activation == Activation::silu ? silu(pair.x) : activate(gate.activation, pair.x)) * pair.y;
 }
 
+__device__ inline bool is_present(const ExpertShifts& shifts, int expert) {
+  return shifts.bytes == nullptr || __ldcg(shifts.bytes + expert) != ExpertShifts::kAbsent;
+}
+
+// One expert's matrix.
+__device__ inline PackedMatrix own_weights(const Product& product, const ExpertShifts& shifts, int expert) {
+  PackedMatrix weights = product.parts[0].weights;
+  const int64_t band = int64_t{expert} * product.bands;
+  int64_t tiles = band * (weights.tiles_per_panel * kBandPanels * weights.tile_bytes);
+  int64_t scales = band * kBandRows * sizeof(float);
+  if (shifts.bytes != nullptr) tiles = scales = __ldcg(shifts.bytes + expert);
+  weights.tiles += tiles;
+  weights.row_scales = reinterpret_cast<float*>(reinterpret_cast<uint8_t*>(weights.row_scales) + scales);
+  return weights;
+}
+
 // Finishes the sums of rows `row` and `row` + 1 of an expert's matrix.
 struct ExpertOutlet {
   float2 scales;
   float2 bias;
   int column;
 
-  __device__ ExpertOutlet(const Product& product, int expert, int row)
+  __device__ ExpertOutlet(const Product& product, const ExpertShifts& shifts, int expert, int row)
       : column(product.gated ? row / 2 : row) {
     const ProductPart& part = product.parts[0];
     const int64_t index = int64_t{expert} * product.bands * kBandRows + row;
-    scales = load_pair(part.weights.row_scales + index, true);
+    scales = load_pair(own_weights(product, shifts, expert).row_scales + row, true);
     bias = load_pair(part.bias + index, part.bias != nullptr);
   }
 

@@ -16,7 +16,8 @@ __device__ inline void for_each_band(const ExpertMatmulArguments& a, Body body) 
 #pragma unroll 1
   for (int index = blockIdx.x; index < count; index += gridDim.x) {
     const ExpertTile* tile = a.list.tiles + index / bands;
-    body(ExpertTile{__ldcg(&tile->expert), __ldcg(&tile->first_place), __ldcg(&tile->rows)}, index % bands);
+    const ExpertTile found{__ldcg(&tile->expert), __ldcg(&tile->first_place), __ldcg(&tile->rows)};
+    if (uniform(is_present(a.shifts, found.expert))) body(found, index % bands);
   }
 }
 
@@ -25,7 +26,7 @@ __device__ inline void multiply_band(const ExpertMatmulArguments& a, MatmulRings
                                      const ExpertTile& tile, int band) {
   const Product& product = a.matmul.product;
   const ProductPart& part = product.parts[0];
-  const ExpertOutlet outlet(product, tile.expert,
+  const ExpertOutlet outlet(product, a.shifts, tile.expert,
                             band * kBandRows + warp * kPanelRows + lane_index() / 4 * 2);
   float row_scales[kRows / 32];
 #pragma unroll
@@ -71,8 +72,7 @@ __global__ __launch_bounds__(matmul_threads(kRows), kRows == 32 ? 2 : 1) void ex
     if constexpr (kRows >= 128) give_up_registers();
     if (warp == kBandPanels) {
       for_each_band(a, [&](const ExpertTile& tile, int band) {
-        rings.feed_band(a.matmul, product.parts[0].weights, tile.expert * product.bands + band, 0, chunks,
-                        false);
+        rings.feed_band(a.matmul, own_weights(product, a.shifts, tile.expert), band, 0, chunks, false);
       });
     }
     if (warp == kBandPanels + 1)

@@ -35,8 +35,9 @@ __global__ __launch_bounds__(kRowThreads,
   const auto open = [&](int task) {
     if (task >= tasks) return;
     const int piece = task / product.segments;
-    const int first_panel = __ldcg(&choices[piece % pairs].expert) * product.bands * kBandPanels;
-    stream.open(product, part.weights, first_panel + begin + piece / pairs, task % product.segments);
+    const int expert = __ldcg(&choices[piece % pairs].expert);
+    stream.open(product, own_weights(product, a.shifts, expert), begin + piece / pairs,
+                task % product.segments);
   };
   // Each thread will finish two rows of one piece.
   const int own = min(static_cast<int>(threadIdx.x) / kRowPairs, pieces - 1);
@@ -47,7 +48,7 @@ __global__ __launch_bounds__(kRowThreads,
   let_next_kernel_start();
   const int own_expert = __ldcg(&choices[own % pairs].expert);
   open(warp);
-  const ExpertOutlet outlet(product, own_expert, (begin + own / pairs) * kPanelRows + 2 * own_pair);
+  const ExpertOutlet outlet(product, a.shifts, own_expert, (begin + own / pairs) * kPanelRows + 2 * own_pair);
   const bool finishes = threadIdx.x / kRowPairs < pieces && outlet.column < part.output.width;
   const int64_t offset = int64_t{blockIdx.y} * part.output.stride + outlet.column;
 

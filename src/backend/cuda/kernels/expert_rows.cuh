@@ -31,7 +31,7 @@ __global__ void narrow_hidden(const __grid_constant__ PairNarrowArguments a, con
   if (!begin_kernel(halted)) return;
   await_inputs();
   const int pair = blockIdx.x * blockDim.y + threadIdx.y;
-  if (pair >= a.pairs) return;
+  if (pair >= a.pairs || !is_present(a.shifts, __ldcg(&a.choices[pair].expert))) return;
   const int place = __ldcg(&a.choices[pair].place);
   const float scale = narrow_by_warp(
       a.source, place,
@@ -48,11 +48,16 @@ __global__ void plain_expert_matmul(const __grid_constant__ PlainExpertArguments
   const int column = blockIdx.y * blockDim.y + threadIdx.y;
   if (column >= a.output.width) return;
   const Layout layout = layout_of(a.weights.type);
-  const int row = __ldcg(&a.choices[blockIdx.x].expert) * a.output.width + column;
+  const int expert = __ldcg(&a.choices[blockIdx.x].expert);
+  if (!is_present(a.shifts, expert)) return;
+  const int row = expert * a.output.width + column;
+  const bool is_shifted = a.shifts.bytes != nullptr;
+  StoredMatrix weights = a.weights;
+  if (is_shifted) weights.data += __ldcg(a.shifts.bytes + expert);
   const float* input = a.input.data + int64_t{blockIdx.x / a.pairs_per_row} * a.input.stride;
   float sum = 0;
   for (int k = lane_index(); k < a.weights.columns; k += 32)
-    sum = fmaf(read_weight(a.weights, layout, row, k), input[k], sum);
+    sum = fmaf(read_weight(weights, layout, is_shifted ? column : row, k), input[k], sum);
   sum = lane_sum(sum);
   if (lane_index() == 0)
     a.output.data[int64_t{blockIdx.x} * a.output.stride + column] =
@@ -63,7 +68,7 @@ __global__ void plain_expert_matmul(const __grid_constant__ PlainExpertArguments
 __global__ void gate_pairs(const __grid_constant__ GateArguments a, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   await_inputs();
-  if (own_column() >= a.gates.width) return;
+  if (own_column() >= a.gates.width || !is_present(a.shifts, __ldcg(&a.choices[blockIdx.x].expert))) return;
   const int place = __ldcg(&a.choices[blockIdx.x].place);
   own_element(a.gates, place) =
       apply_gate(a.gate, {own_element(a.gates, place), own_element(a.factors, place)});
