@@ -22,6 +22,18 @@ struct GpuOptions {
   float f16_threshold = 65500;   // a row with a larger magnitude is rescaled before it is narrowed
   int ring_steps = 4;            // the most steps that one submit() queues
   bool halts_at_stop = false;    // skip the queued steps once every sequence has met a stop token
+  int max_outputs = 64;          // the most rows of a step's result that the footprint allows for
+  int max_draws = 64;            // the same for the rows that submit() samples
+  // If above zero, an allocation that would take the process beyond so many bytes of the GPU is an error.
+  int64_t memory_limit = 0;
+};
+
+struct GpuMemory {
+  std::string name;  // of the card
+  int multiprocessors = 0;
+  int64_t total = 0;
+  int64_t available =
+      0;  // what is free, and the context that a Footprint counts and this process has already
 };
 
 struct GpuStatistics {
@@ -71,6 +83,21 @@ std::string why_no_gpu();
 std::vector<std::string> usable_cuda_kernel_sets();
 
 inline std::vector<std::string> known_cuda_kernel_sets() { return {"hopper", "ampere"}; }
+
+// Throws without a GPU.
+GpuMemory query_gpu_memory();
+
+// These three need no GPU, and work in a build without CUDA.
+//
+// All that the process takes of a card with so many multiprocessors, but for the cache's pools: the driver's
+// context, graphs and the workspace of the largest step count as fixed. Of the placement it reads only
+// head_chunk_rows.
+Footprint cuda_footprint(const Program& program, const ExecutorOptions& options,
+                         const GpuOptions& gpu_options = {}, int multiprocessors = 132);
+// What Executor::part_bytes() will give.
+int64_t cuda_part_bytes(const Program& program, const ExecutorOptions& options, CachePart part);
+// What a pool of `count` such parts takes when it is full.
+int64_t cuda_pool_bytes(int64_t part_bytes, int64_t count);
 
 // Copies the weights to the GPU. Throws, with the sizes needed and free, when they do not fit.
 std::unique_ptr<GpuExecutor> make_cuda_executor(Program program, const ExecutorOptions& options,

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "backend/cuda/cuda.h"
+#include "backend/cuda/sizes.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
 
@@ -13,7 +13,6 @@ namespace {
 
 // What the driver keeps for each block, and what the kernel for few rows declares for itself.
 constexpr int kFixedSharedBytes = 1024 + 5120;
-constexpr int64_t kMebibyte = 1 << 20;
 
 int attribute(cudaDeviceAttr which) {
   int value = 0;
@@ -38,6 +37,18 @@ std::vector<std::string> usable_cuda_kernel_sets() {
   if (!why_no_gpu().empty()) return {};
   if (attribute(cudaDevAttrComputeCapabilityMajor) == 9) return known_cuda_kernel_sets();
   return {"ampere"};
+}
+
+GpuMemory query_gpu_memory() {
+  if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) fail("cannot use a GPU: {}", obstacle);
+  cudaDeviceProp properties{};
+  cuda::check(cudaGetDeviceProperties(&properties, 0));
+  const auto total = static_cast<int64_t>(properties.totalGlobalMem);
+  return {
+      .name = properties.name,
+      .multiprocessors = properties.multiProcessorCount,
+      .total = total,
+      .available = std::min(total, cuda::free_bytes() + cuda::context_bytes(properties.multiProcessorCount))};
 }
 
 namespace cuda {
