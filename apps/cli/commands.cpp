@@ -34,7 +34,7 @@ Flags device_flags() {
       {"--chunk", "N", "The most prompt tokens in a step", "engine.chunk"},
       {"--context", "N", "The most tokens in a sequence", "kvcache.maxSeqLen"},
       {"--quantize", "TYPE", "Convert weights while loading: q8_0, q4_k_m, ..., or f32", "engine.quantize"},
-      {"--kv", "TYPE", "Store keys and values as f16 or f32", "kvcache.kvDtype"},
+      {"--kv", "TYPE", "Store keys and values as f16, f32, q8, q4, tiered or basis", "kvcache.kvDtype"},
       kSet,
   };
 }

@@ -243,12 +243,6 @@ void Config::set_default(std::string_view key, std::string_view value, std::stri
 void Config::apply(const std::string& key, const Json& value, std::string_view source) {
   const std::string_view* inert = find_section(inert_keys(), key);
   const bool inline_kernel_path = key == "kernelPath" && value.is_object();
-  if (key == "kvcache.tiering" && value.is_object() && value.contains("mode")) {
-    apply(key + ".mode", value["mode"], source);
-  }
-  if (key == "kvcache.tiering.mode" && !value.is_null() && value != "off") {
-    fail_usage("{}: {} {} is not supported; use off", source, key, dump(value).substr(0, kLongestQuote));
-  }
   if (inert != nullptr || inline_kernel_path) {
     const std::string name(inline_kernel_path ? "an inline kernelPath" : *inert);
     if (std::find(inert_.begin(), inert_.end(), name) == inert_.end()) inert_.push_back(name);
@@ -281,9 +275,11 @@ std::string Config::source_of(std::string_view key) const {
 
 std::vector<std::string> Config::keys_without_effect(bool on_gpu) const {
   std::vector<std::string> keys = inert_;
+  const bool tiered =
+      values_.kv_type == "tiered" || values_.kv_layout == "tiered" || values_.tiering_mode != "off";
   for (const SettingSpec& spec : setting_specs()) {
-    const bool idle =
-        (spec.gpu_only && !on_gpu) || (spec.key == "kvcache.pageSize" && values_.kv_layout == "contiguous");
+    const bool idle = (spec.key == "kvcache.tiering.hotWindow" && !tiered) || (spec.gpu_only && !on_gpu) ||
+                      (spec.key == "kvcache.pageSize" && values_.kv_layout == "contiguous");
     if (idle && sources_.contains(spec.key)) keys.emplace_back(spec.key);
   }
   return keys;

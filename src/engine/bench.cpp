@@ -106,7 +106,7 @@ class Workload {
     if (profile != nullptr) add_step(*profile, timings, start_ms, decode_);
     if (work_ == nullptr) return;
     for (const Operation& operation : program_.operations) {
-      const Work work = count_work(program_, operation.action, step, runtime_.kv_type);
+      const Work work = count_work(program_, operation.action, step, runtime_.kv_type, runtime_.kv_store);
       work_->bytes += work.bytes;
       work_->operations += work.operations;
     }

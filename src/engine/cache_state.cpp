@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "program/kv_layout.h"
 #include "system/resources.h"
 
 namespace isotone {
@@ -23,18 +24,16 @@ int fitting(int64_t bytes, int64_t size, int64_t least, int64_t most) {
 
 }  // namespace
 
-CacheBudget::CacheBudget(const Program& program, const Capacity& capacity, const Settings& settings,
-                         bool on_gpu)
+CacheBudget::CacheBudget(const Program& program, const KvStore& store, const Capacity& capacity,
+                         const Settings& settings, bool on_gpu)
     : capacity_(capacity), settings_(settings), on_gpu_(on_gpu) {
   spare_bytes_ = on_gpu ? kAssumedGpuBytes : available_memory_bytes();
   for (const Weight& weight : program.weights) spare_bytes_ -= on_gpu ? 0 : weight.matrix.bytes();
-  for (const CacheLayer& layer : program.cache_layers) window_ = std::max(window_, layer.window);
-  if (window_ >= capacity.context) window_ = 0;
+  window_ = pool_window(program.cache_layers, store, capacity.context);
   const DType type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
-  for (const CacheLayer& layer : program.cache_layers) {
-    (window_ > 0 && layer.window > 0 ? window_position_bytes_ : position_bytes_) +=
-        byte_size(type, int64_t{2} * layer.kv_heads * layer.head_dim);
-  }
+  const KvBytes bytes = kv_bytes(program.cache_layers, store, type, window_ > 0);
+  position_bytes_ = bytes.position + bytes.basis_row;
+  window_position_bytes_ = bytes.window_position;
   for (const StateLayer& layer : program.state_layers) slot_bytes_ += byte_size(DType::f32, layer.floats);
 }
 

@@ -18,7 +18,8 @@ struct Capacity {
 // Divides a device's memory among the pools. The settings and the capacity must outlive it.
 class CacheBudget {
  public:
-  CacheBudget(const Program& program, const Capacity& capacity, const Settings& settings, bool on_gpu);
+  CacheBudget(const Program& program, const KvStore& store, const Capacity& capacity,
+              const Settings& settings, bool on_gpu);
 
   // Sets the pages, and how many of them finished sequences may keep.
   void lay_out_pages(SchedulerOptions& schedule) const;
@@ -30,7 +31,7 @@ class CacheBudget {
   const Settings& settings_;
   bool on_gpu_;
   int64_t spare_bytes_ = 0;  // beyond the weights
-  int window_ = 0;           // the widest, or 0 if it covers the context
+  int window_ = 0;           // of the window pool, or 0 for none
   int64_t position_bytes_ = 0;
   int64_t window_position_bytes_ = 0;
   int64_t slot_bytes_ = 0;

@@ -86,6 +86,8 @@ GpuOptions gpu_options_of(const Settings& settings) {
 std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options,
                                                const GpuOptions& gpu_options, const Settings& settings,
                                                const Warn& warn) {
+  if (options.kv_store.kind != KvStore::Kind::floats)
+    fail("the GPU stores keys and values only as f16 or f32; use --device cpu");
   choose_kernel_sets(usable_cuda_kernel_sets(), settings, warn, program, options);
   return make_cuda_executor(std::move(program), options, gpu_options);
 }
@@ -99,6 +101,7 @@ std::unique_ptr<Executor> make_executor(Program program, ExecutorOptions options
   choose_kernel_sets(reference ? std::vector<std::string>{"reference"} : usable_cpu_kernel_sets(), settings,
                      warn, program, options);
   if (reference) return make_reference_executor(std::move(program), options);
+  if (options.kv_store.kind != KvStore::Kind::floats) fail("this store needs --device reference");
   return make_cpu_executor(std::move(program), options);
 }
 

@@ -31,7 +31,8 @@ KvStore read_kv_store(const Settings& settings) {
   std::string name = settings.kv_type;
   std::string source = "kvcache.kvDtype " + name;
   const auto ask = [&](const std::string& wanted, const std::string& by) {
-    if (name != "f16" && name != wanted) fail_usage("{} and {} ask for different stores; drop one", source, by);
+    if (name != "f16" && name != wanted)
+      fail_usage("{} and {} ask for different stores; drop one", source, by);
     name = wanted;
     source = by;
   };
@@ -41,15 +42,18 @@ KvStore read_kv_store(const Settings& settings) {
   if (name == "q8" || name == "q4") return {.kind = Kind::quantised, .bits = name == "q8" ? 8 : 4};
   if (name == "basis") return {.kind = Kind::basis, .bits = 4};
   if (name != "tiered") return {};
-  return {.kind = Kind::tiered, .bits = settings.tiering_mode == "int4" ? 4 : 8, .hot_window = settings.hot_window};
+  return {.kind = Kind::tiered,
+          .bits = settings.tiering_mode == "int4" ? 4 : 8,
+          .hot_window = settings.hot_window};
 }
 
 KvStore choose_kv_store(const Program& program, int context, const Settings& settings, const Warn& warn) {
   const KvStore store = read_kv_store(settings);
   if (store.kind != Kind::tiered || affordable_step(program, store, context) > 0) return store;
-  warn(fmt::format("with this model, a context of {} and a hot window of {}, a tiered store would be larger "
-                   "than f16; using f16",
-                   context, store.hot_window));
+  warn(
+      fmt::format("with this model, a context of {} and a hot window of {}, a tiered store would be larger "
+                  "than f16; using f16",
+                  context, store.hot_window));
   return {};
 }
 

@@ -12,6 +12,7 @@
 #include "config/execution_patch.h"
 #include "engine/device.h"
 #include "engine/expert_load.h"
+#include "engine/kv_choice.h"
 #include "hub/hub.h"
 #include "hub/remote_rdrr.h"
 #include "system/resources.h"
@@ -88,6 +89,7 @@ Config read_config(const LoadOptions& options) {
   for (const Setting& setting : options.settings) config.set(setting.key, setting.value, setting.source);
   check_quantize(config);
   read_execution_patch(config.values());  // finds a mistake in its form before any download
+  read_kv_store(config.values());
   check_overrides(config.values().model_overrides.text);
   // Looking for a GPU takes time, which a command that runs no model should not spend.
   std::vector<std::string> idle = config.keys_without_effect(/*on_gpu=*/false);
@@ -176,6 +178,8 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
   Runtime runtime;
   SchedulerOptions& schedule = runtime.schedule;
   schedule.chunk = settings.chunk.value_or(is_gpu(device) ? kGpuChunk : schedule.chunk);
+  runtime.kv_store = choose_kv_store(model.program, capacity.context, settings, warn);
+  schedule.chunk = limit_chunk(model.program, runtime.kv_store, capacity.context, schedule.chunk);
   if (capacity.shared) {
     schedule.max_sequences = settings.max_sequences;
     schedule.mixed_chunk = settings.mixed_chunk.value_or(
@@ -183,9 +187,10 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
   }
   schedule.max_outputs =
       std::max(schedule.max_outputs, capacity.shared ? settings.max_sequences : capacity.sequences);
-  const CacheBudget budget(model.program, capacity, settings, is_gpu(device));
+  const CacheBudget budget(model.program, runtime.kv_store, capacity, settings, is_gpu(device));
   budget.lay_out_pages(schedule);
   schedule.state = budget.choose_state_shape(schedule);
+  limit_ring(model.program, runtime.kv_store, capacity.context, schedule);
   runtime.routed = list_routed(model.program);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;
@@ -203,7 +208,8 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
       .kv_type = runtime.kv_type,
       .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32",
       .window_blocks = schedule.state.window_blocks,
-      .state_slots = std::max(schedule.state.slots, 1)};
+      .state_slots = std::max(schedule.state.slots, 1),
+      .kv_store = runtime.kv_store};
   if (is_gpu(device)) {
     GpuOptions gpu_options = gpu_options_of(settings);
     gpu_options.token_limit = runtime.token_limit;

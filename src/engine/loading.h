@@ -41,6 +41,7 @@ struct Runtime {
   SchedulerOptions schedule;
   std::vector<std::string> routed;  // the ids of the operations that choose experts
   DType kv_type = DType::f16;
+  KvStore kv_store;
   int token_limit = 0;  // ids stay below this
   bool context_can_grow = true;
   std::string context_key;  // the model's own setting for its context

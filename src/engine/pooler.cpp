@@ -6,7 +6,9 @@
 
 #include "base/arithmetic.h"
 #include "engine/device.h"
+#include "engine/kv_choice.h"
 #include "engine/loading.h"
+#include "program/kv_layout.h"
 
 namespace isotone {
 namespace {
@@ -39,6 +41,10 @@ Pooler::Pooler(Program program, int context, const Settings& settings, const War
       .kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16,
       .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32",
       .state_slots = static_cast<int>(max_texts_)};
+  if (const KvStore store = read_kv_store(settings); store.kind != KvStore::Kind::floats) {
+    warn("an embedder keeps no keys or values between texts, so it uses f16, not " +
+         kv_store_name(store, DType::f16));
+  }
   executor_ = make_executor(std::move(program), options, settings, warn);
 }
 

@@ -27,7 +27,8 @@ void BasisIndex::begin(const Step& step) {
     }
     starts_.push_back(rows_.size());
     for (int position = 0; position < end; ++position)
-      token_rows_[blocks_[sequence.blocks[position / kBlockPositions]].tokens[position % kBlockPositions]] = -1;
+      token_rows_[blocks_[sequence.blocks[position / kBlockPositions]].tokens[position % kBlockPositions]] =
+          -1;
   }
 }
 

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "program/kv_layout.h"
 
 namespace isotone {
 namespace {
 
-Work attention_work(const Program& program, const Attention& op, const Step& step, DType kv_type) {
+Work attention_work(const Program& program, const Attention& op, const Step& step, DType kv_type,
+                    const KvStore& kv_store) {
   const CacheLayer& layer = program.cache_layers[op.cache_layer];
   const auto seen = [&](int64_t positions, int rows) {
     return op.window > 0 ? std::min(positions, int64_t{op.window} + rows - 1) : positions;
@@ -15,7 +17,7 @@ Work attention_work(const Program& program, const Attention& op, const Step& ste
   Work work;
   for (const StepSequence& sequence : step.sequences) {
     const int64_t end = sequence.first_position + sequence.rows;
-    work.bytes += byte_size(kv_type, 2 * seen(end, sequence.rows) * layer.kv_heads * layer.head_dim);
+    work.bytes += kv_bytes_read(layer, kv_store, kv_type, seen(end, sequence.rows));
     for (int64_t position = sequence.first_position; position < end; ++position) {
       work.operations += 4 * seen(position + 1, 1) * program.values[op.output].width;
     }
@@ -51,9 +53,10 @@ void Executor::import_part(CachePart /*part*/, int32_t /*index*/, std::span<cons
   fail_no_export(*this);
 }
 
-Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type) {
+Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type,
+                const KvStore& kv_store) {
   if (const auto* attention = std::get_if<Attention>(&action)) {
-    return attention_work(program, *attention, step, kv_type);
+    return attention_work(program, *attention, step, kv_type, kv_store);
   }
   Work work;
   if (std::holds_alternative<StoreKv>(action)) return work;

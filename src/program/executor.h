@@ -89,7 +89,8 @@ struct Work {
   int64_t operations = 0;
 };
 
-Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type);
+Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type,
+                const KvStore& kv_store = {});
 
 // What the program's last norm reads: the state before the head. kNone if there is no norm.
 ValueId hidden_value(const Program& program);

@@ -129,11 +129,12 @@ TEST(Config, ABadValueNamesTheFileTheKeyAndTheRange) {
   }
 }
 
-TEST(Config, RefusesWhatItCannotDoWhereThatWouldChangeTheResult) {
-  for (const char* json : {R"({"kvcache": {"kvDtype": "q8"}})", R"({"kvcache": {"layout": "bdpa"}})",
-                           R"({"kvcache": {"tiering": {"mode": "int8"}}})"}) {
-    EXPECT_NE(refusal(json).find("is not supported"), std::string::npos) << json;
-  }
+TEST(Config, TheHotWindowHasAnEffectOnlyOnATieredStore) {
+  Config config;
+  config.read_json(R"({"kvcache": {"tiering": {"mode": "off", "hotWindow": 256}}})", "a.json");
+  EXPECT_TRUE(contains(config.keys_without_effect(false), "kvcache.tiering.hotWindow"));
+  config.set("kvcache.tiering.mode", "int4", "");
+  EXPECT_EQ(config.keys_without_effect(false), Texts{});
 }
 
 TEST(Config, MergesOverridesFieldByFieldAndKeepsTheirNulls) {

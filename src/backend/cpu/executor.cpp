@@ -63,7 +63,8 @@ class CpuExecutor final : public StoppableExecutor {
       if (timings == nullptr) continue;
       KernelTiming timing{.kernel = static_cast<int>(i), .start_seconds = start, .seconds = now() - start};
       for (const Operation& operation : stages_[i].operations) {
-        const Work work = count_work(machine_.program, operation.action, step, machine_.options.kv_type);
+        const Work work = count_work(machine_.program, operation.action, step, machine_.options.kv_type,
+                                     machine_.options.kv_store);
         timing.bytes += work.bytes;
         timing.operations += work.operations;
       }

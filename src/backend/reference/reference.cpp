@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "backend/reference/arithmetic.h"
+#include "backend/reference/kv_cache.h"
 #include "base/thread_pool.h"
 #include "program/routing.h"
 #include "tensor/codec.h"
-#include "tensor/half.h"
 
 namespace isotone {
 namespace {
@@ -24,7 +24,8 @@ class ReferenceExecutor final : public Executor {
   ReferenceExecutor(Program program, const ExecutorOptions& options)
       : program_(std::move(program)),
         kv_type_(options.kv_type),
-        has_window_pool_(options.window_blocks > 0),
+        kv_store_(options.kv_store),
+        cache_(program_, options),
         pool_(options.threads) {}
 
   void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
@@ -43,7 +44,7 @@ class ReferenceExecutor final : public Executor {
       const double start = now();
       std::visit([this](const auto& op) { apply(op); }, operation.action);
       if (timings == nullptr) continue;
-      const Work work = count_work(program_, operation.action, step, kv_type_);
+      const Work work = count_work(program_, operation.action, step, kv_type_, kv_store_);
       timings->push_back({kernel++, start, now() - start, work.bytes, work.operations});
     }
     auto out = result.begin();
@@ -55,17 +56,16 @@ class ReferenceExecutor final : public Executor {
     for (const Row& row : values_.at(hidden_value(program_))) out = std::copy(row.begin(), row.end(), out);
   }
 
-  void copy_block(int32_t from, int32_t to) override { blocks_[to] = blocks_[from]; }
-  void copy_window_block(int32_t from, int32_t to) override { window_blocks_[to] = window_blocks_[from]; }
+  void copy_block(int32_t from, int32_t to) override { cache_.copy(CachePart::block, from, to); }
+  void copy_window_block(int32_t from, int32_t to) override {
+    cache_.copy(CachePart::window_block, from, to);
+  }
   void copy_state(int32_t from, int32_t to) override { states_[to] = states_[from]; }
 
   int64_t part_bytes(CachePart part) const override {
+    if (part != CachePart::state) return cache_.block_bytes(part);
     int64_t floats = 0;
-    for (const StateLayer& layer : program_.state_layers)
-      floats += part == CachePart::state ? layer.floats : 0;
-    for (const CacheLayer& layer : program_.cache_layers) {
-      if (part_of(layer) == part) floats += int64_t{2} * kBlockPositions * layer.kv_heads * layer.head_dim;
-    }
+    for (const StateLayer& layer : program_.state_layers) floats += layer.floats;
     return byte_size(DType::f32, floats);
   }
   void export_part(CachePart part, int32_t index, std::span<std::byte> bytes) override {
@@ -100,49 +100,20 @@ class ReferenceExecutor final : public Executor {
     int position;
     const StepSequence* sequence;
   };
-  struct CacheEntry {
-    Row keys;
-    Row values;
-  };
 
   const Matrix& matrix(WeightId weight) const { return program_.weights[weight].matrix; }
 
-  CachePart part_of(const CacheLayer& layer) const {
-    return has_window_pool_ && layer.window > 0 ? CachePart::window_block : CachePart::block;
-  }
-
   // Every row of a block or a slot, with zeros for those not yet written.
   std::vector<std::span<std::byte>> rows_of(CachePart part, int32_t index) {
+    if (part != CachePart::state) return cache_.pieces_of(part, index);
     std::vector<std::span<std::byte>> rows;
-    const auto add = [&](Row& row, int64_t floats) {
-      row.resize(floats);
-      rows.push_back(std::as_writable_bytes(std::span(row)));
-    };
-    if (part == CachePart::state) {
-      std::vector<Row>& slot = states_[index];
-      slot.resize(program_.state_layers.size());
-      for (size_t layer = 0; layer < slot.size(); ++layer)
-        add(slot[layer], program_.state_layers[layer].floats);
-      return rows;
-    }
-    std::vector<CacheEntry>& block = (part == CachePart::block ? blocks_ : window_blocks_)[index];
-    block.resize(program_.cache_layers.size() * kBlockPositions);
-    for (size_t entry = 0; entry < block.size(); ++entry) {
-      const CacheLayer& layer = program_.cache_layers[entry / kBlockPositions];
-      if (part_of(layer) != part) continue;
-      add(block[entry].keys, int64_t{layer.kv_heads} * layer.head_dim);
-      add(block[entry].values, int64_t{layer.kv_heads} * layer.head_dim);
+    std::vector<Row>& slot = states_[index];
+    slot.resize(program_.state_layers.size());
+    for (size_t layer = 0; layer < slot.size(); ++layer) {
+      slot[layer].resize(program_.state_layers[layer].floats);
+      rows.push_back(std::as_writable_bytes(std::span(slot[layer])));
     }
     return rows;
-  }
-
-  CacheEntry& cached(int layer, const Place& place, int position) {
-    const int index = position / kBlockPositions;
-    std::vector<CacheEntry>& block = part_of(program_.cache_layers[layer]) == CachePart::window_block
-                                         ? window_blocks_[place.sequence->window_blocks[index]]
-                                         : blocks_[place.sequence->blocks[index]];
-    block.resize(program_.cache_layers.size() * kBlockPositions);
-    return block[layer * kBlockPositions + position % kBlockPositions];
   }
 
   // A row's recurrent state, before its token.
@@ -305,20 +276,10 @@ class ReferenceExecutor final : public Executor {
     }
   }
 
-  Row as_stored(Row row, int layer) const {
-    if (kv_type_ == DType::f32) return row;
-    for (float& x : row) {
-      if (std::abs(x) >= kF16Overflow) fail_cache_overflow(layer);
-      x = f16_to_f32(f32_to_f16(x));
-    }
-    return row;
-  }
-
   void apply(const StoreKv& op) {
     for (size_t row = 0; row < places_.size(); ++row) {
-      cached(op.cache_layer, places_[row], places_[row].position) = {
-          .keys = as_stored(values_[op.keys][row], op.cache_layer),
-          .values = as_stored(values_[op.values][row], op.cache_layer)};
+      cache_.store(op.cache_layer, *places_[row].sequence, places_[row].position, step_.tokens[row],
+                   {.keys = values_[op.keys][row], .values = values_[op.values][row]});
     }
   }
 
@@ -336,7 +297,8 @@ class ReferenceExecutor final : public Executor {
         std::vector<const float*> values;
         for (int position = 0; position < end; ++position) {
           if (op.window > 0 && std::abs(position - place.position) >= op.window) continue;
-          const CacheEntry& entry = cached(op.cache_layer, place, position);
+          const reference::CacheEntry& entry =
+              cache_.read(op.cache_layer, *place.sequence, position, place.position);
           keys.push_back(&entry.keys.at(offset));
           values.push_back(&entry.values.at(offset));
         }
@@ -407,10 +369,9 @@ class ReferenceExecutor final : public Executor {
 
   Program program_;
   DType kv_type_;
-  bool has_window_pool_;
+  KvStore kv_store_;
+  reference::KvCache cache_;
   ThreadPool pool_;
-  std::map<int32_t, std::vector<CacheEntry>> blocks_;  // each [layer, position in the block]
-  std::map<int32_t, std::vector<CacheEntry>> window_blocks_;
   std::map<int32_t, std::vector<Row>> states_;             // each by state layer
   std::map<ValueId, std::vector<int64_t>> expert_counts_;  // by the operation's output
   Step step_;

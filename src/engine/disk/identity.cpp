@@ -11,8 +11,10 @@
 #include "cache/checksum.h"
 #include "cache/entry_folder.h"
 #include "config/config.h"
+#include "engine/kv_choice.h"
 #include "formats/checkpoint.h"
 #include "formats/rdrr/manifest.h"
+#include "program/kv_layout.h"
 #include "program/program.h"
 
 namespace isotone {
@@ -84,6 +86,8 @@ DiskOptions describe_for_disk(const Checkpoint& checkpoint, const Program& progr
     if (std::none_of(kIrrelevant.begin(), kIrrelevant.end(), starts))
       options.description += fmt::format("{} {}\n", spec.key, config.value_text(spec));
   }
+  // kvcache.layout may name a store.
+  options.description += kv_store_name(read_kv_store(settings), DType::f16) + "\n";
   for (const Operation& operation : program.operations)
     options.description += fmt::format("{} {}\n", operation.id, kind_name(operation.action));
   // These may depend on the context.
