@@ -67,6 +67,14 @@ std::string rate_text(int tokens, double ms) {
   return tokens > 0 && ms > 0 ? fmt::format(" at {:.1f}/s", 1000 * tokens / ms) : "";
 }
 
+std::string expert_cache_text(const std::optional<ExpertCacheStats>& cache) {
+  if (!cache) return "";
+  return fmt::format(
+      "expert cache: {:.1f}% hits, {} misses, {} evictions, {} experts ({} pinned) in {} of {}\n",
+      100 * cache->hit_rate(), cache->misses, cache->evictions, cache->resident, cache->pinned,
+      size_text(cache->used_bytes), size_text(cache->allowed_bytes));
+}
+
 }  // namespace
 
 std::vector<ProfileLine> summarise(const Profile& profile) {
@@ -115,7 +123,8 @@ std::string stats_text(const Reply& reply) {
                      stats.cached_tokens > 0 ? fmt::format(" ({} cached)", stats.cached_tokens) : "",
                      prefilled ? rate_text(stats.prompt_tokens - stats.cached_tokens, stats.prefill_ms) : "",
                      stats.generated_tokens, rate_text(stats.generated_tokens - 1, stats.decode_ms),
-                     stats.load_ms / 1000, size_text(stats.memory_bytes), reply.seed);
+                     stats.load_ms / 1000, size_text(stats.memory_bytes), reply.seed) +
+         expert_cache_text(stats.expert_cache);
 }
 
 std::string diagnostics_text(const Reply& reply) {

@@ -16,8 +16,28 @@ std::string series(std::string_view name, int64_t value, std::string_view help) 
          fmt::format("isotone_{} {}\n", name, value);
 }
 
+std::string expert_cache_text(const ExpertCacheStats& cache) {
+  std::string lines =
+      series("expert_cache_hits_total", cache.hits, "Times that a step found an expert resident.") +
+      series("expert_cache_misses_total", cache.misses, "Times that a step had to load one.") +
+      series("expert_cache_evictions_total", cache.evictions, "Experts that left to make room.") +
+      heading("expert_cache_hit_rate", "gauge", "The share of hits since the model was loaded.") +
+      fmt::format("isotone_expert_cache_hit_rate {}\n", cache.hit_rate()) +
+      series("expert_cache_used_bytes", cache.used_bytes, "Memory that resident experts take.") +
+      series("expert_cache_allowed_bytes", cache.allowed_bytes, "The most that they may take.") +
+      series("expert_cache_resident", cache.resident, "Experts in the cache.") +
+      series("expert_cache_leased", cache.leased, "Of those, the ones in use.") +
+      series("expert_cache_pinned", cache.pinned, "Of those, the ones that never leave.") +
+      heading("expert_cache_layer_bytes", "gauge", "Memory that each layer's resident experts take.");
+  for (size_t layer = 0; layer < cache.layer_bytes.size(); ++layer)
+    lines +=
+        fmt::format("isotone_expert_cache_layer_bytes{{layer=\"{}\"}} {}\n", layer, cache.layer_bytes[layer]);
+  return lines;
+}
+
 std::string engine_text(const ModelStatus& status) {
-  return series("sequences_running", status.running, "Sequences that take part in steps.") +
+  return (status.expert_cache ? expert_cache_text(*status.expert_cache) : "") +
+         series("sequences_running", status.running, "Sequences that take part in steps.") +
          series("sequences_waiting", status.waiting, "Sequences that wait for room in the cache or a step.") +
          series("cache_positions", status.cache_positions, "Positions that the cache has room for.") +
          series("cache_used_positions", status.used_positions, "Positions that requests use.") +

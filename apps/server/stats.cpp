@@ -12,6 +12,18 @@ JsonText stats_json(const Stats& stats) {
                           {"decode_ms", stats.decode_ms},
                           {"total_ms", stats.total_ms},
                           {"memory_bytes", stats.memory_bytes}});
+  if (const auto& cache = stats.expert_cache) {
+    json.add("expert_cache", object({{"hits", cache->hits},
+                                     {"misses", cache->misses},
+                                     {"evictions", cache->evictions},
+                                     {"hit_rate", cache->hit_rate()},
+                                     {"used_bytes", cache->used_bytes},
+                                     {"allowed_bytes", cache->allowed_bytes},
+                                     {"resident", cache->resident},
+                                     {"leased", cache->leased},
+                                     {"pinned", cache->pinned},
+                                     {"layer_bytes", cache->layer_bytes}}));
+  }
   if (!stats.gpu) return json;
   const GpuStats& gpu = *stats.gpu;
   return json.add("gpu", object({{"batched_steps", gpu.batched_steps},

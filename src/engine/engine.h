@@ -52,6 +52,11 @@ class Engine {
   // Throws unless the ids, and so many more, can be run. Both methods above begin with it.
   void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
   ModelStatus status();
+  // Null for a model without experts. Its methods that are for between steps go through pause_for().
+  ExpertControl* experts() const;
+  bool has_expert_cache() const { return runtime_.executor->expert_cache() != nullptr; }
+  // Runs `work` while no step does.
+  void pause_for(const std::function<void()>& work);
 
  private:
   using Lock = std::unique_lock<std::mutex>;

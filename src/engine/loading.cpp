@@ -12,6 +12,7 @@
 #include "config/execution_patch.h"
 #include "engine/device.h"
 #include "engine/expert_load.h"
+#include "engine/expert_settings.h"
 #include "engine/kv_choice.h"
 #include "hub/hub.h"
 #include "hub/remote_rdrr.h"
@@ -192,6 +193,7 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
   schedule.state = budget.choose_state_shape(schedule);
   limit_ring(model.program, runtime.kv_store, capacity.context, schedule);
   runtime.routed = list_routed(model.program);
+  const ExpertSetup experts(model.program, settings, warn);
   runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
   runtime.token_limit = model.vocabulary;
   runtime.context_key = model.context_key;
@@ -227,6 +229,7 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
   } else {
     runtime.executor = make_executor(std::move(model.program), options, settings, warn);
   }
+  runtime.resident_experts = experts.apply(*runtime.executor);
   runtime.info.kernel_set = runtime.executor->kernel_set();
   return runtime;
 }

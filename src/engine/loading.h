@@ -39,7 +39,8 @@ struct Runtime {
   GpuExecutor* gpu = nullptr;  // the executor, if it is one
   int steps_ahead = 1;         // the most that a GPU queues at once
   SchedulerOptions schedule;
-  std::vector<std::string> routed;  // the ids of the operations that choose experts
+  std::vector<std::string> routed;                  // the ids of the operations that choose experts
+  std::shared_ptr<ExpertControl> resident_experts;  // stands in for a cache, if all experts are resident
   DType kv_type = DType::f16;
   KvStore kv_store;
   int token_limit = 0;  // ids stay below this

@@ -100,6 +100,7 @@ Reply Model::State::generate(std::span<const int32_t> prompt, const ChatPrompt* 
   stats.cached_tokens = outcome.cached_tokens;
   stats.gpu = outcome.gpu;
   stats.experts = std::move(outcome.experts);
+  stats.expert_cache = engine().status().expert_cache;
   stats.generated_tokens = static_cast<int>(reply.ids.size());
   stats.memory_bytes = peak_resident_bytes();
   stats.total_ms = call.ms();

@@ -6,6 +6,7 @@
 #include "engine/disk/disk_cache.h"
 #include "engine/engine.h"
 #include "engine/profile.h"
+#include "program/expert_control.h"
 #include "program/stoppable.h"
 
 namespace isotone {
@@ -63,7 +64,17 @@ ModelStatus Engine::status() {
           .kept_positions = pool.kept_pages() * page_positions,
           .disk_bytes = disk_ ? disk_->bytes() : 0,
           .steps = steps_,
-          .preemptions = scheduler_.preemptions()};
+          .preemptions = scheduler_.preemptions(),
+          .expert_cache = has_expert_cache() ? std::optional(experts()->stats()) : std::nullopt};
+}
+
+ExpertControl* Engine::experts() const {
+  return has_expert_cache() ? runtime_.executor->expert_cache() : runtime_.resident_experts.get();
+}
+
+void Engine::pause_for(const std::function<void()>& work) {
+  Lock lock(mutex_);
+  between_steps(lock, work);
 }
 
 Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_step) {

@@ -1,12 +1,14 @@
 #include "system/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdint>
 #include <system_error>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 
 namespace isotone {
@@ -27,6 +29,11 @@ Pages::Pages(size_t size, std::string_view purpose) : size_(size) {
 
 Pages::~Pages() {
   if (mapping_ != nullptr) munmap(mapping_, size_ + kHugePage);
+}
+
+void Pages::give_back_from(size_t offset) const {
+  offset = round_up(offset, static_cast<size_t>(sysconf(_SC_PAGESIZE)));
+  if (offset < size_) madvise(data_ + offset, size_ - offset, MADV_DONTNEED);
 }
 
 Pages::Pages(Pages&& other) noexcept { *this = std::move(other); }

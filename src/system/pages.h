@@ -19,6 +19,9 @@ class Pages {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
+  // The whole pages from `offset` on leave resident memory, and are zero when they are touched again.
+  void give_back_from(size_t offset) const;
+
  private:
   std::byte* mapping_ = nullptr;
   std::byte* data_ = nullptr;

@@ -45,7 +45,8 @@ TEST(Config, LoadsDopplersDefaults) {
   EXPECT_EQ(config.values().chat_template, false);
   EXPECT_EQ(config.values().add_space_prefix, std::nullopt);
   const Texts idle = config.keys_without_effect(false);
-  for (const char* key : {"diffusion", "energy", "moe.cache", "kvcache.pageSize", "batching.batchSize"}) {
+  for (const char* key : {"diffusion", "energy", "moe.cache.dequantCacheMaxEntries", "kvcache.pageSize",
+                          "batching.batchSize"}) {
     EXPECT_TRUE(contains(idle, key)) << key;
   }
   EXPECT_FALSE(contains(idle, "sampling.topK"));

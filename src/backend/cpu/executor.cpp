@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backend/cpu/expert_feed.h"
 #include "backend/cpu/stage.h"
 #include "base/arithmetic.h"
 #include "base/overloaded.h"
@@ -55,6 +56,7 @@ class CpuExecutor final : public StoppableExecutor {
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
     };
     if (std::exchange(has_run_, true)) machine_.weights.pack_more();
+    const ExpertFeed::Step leases(machine_.expert_feed.get());
     begin(step, result);
     for (size_t i = 0; i < stages_.size(); ++i) {
       if (!wanted()) return false;
@@ -92,6 +94,9 @@ class CpuExecutor final : public StoppableExecutor {
   }
 
   std::vector<std::vector<int64_t>> expert_counts() const override { return machine_.expert_counts; }
+  ExpertControl* expert_cache() override {
+    return machine_.expert_feed ? &machine_.expert_feed->slots() : nullptr;
+  }
 
   std::string kernel_set() const override { return machine_.options.kernel_set; }
 

@@ -1,10 +1,13 @@
 // A mixture of experts. Each (row, chosen expert) is a slot, and slots are grouped by expert, so an
 // expert's weights are read once a step. Threads share out the hidden rows of all experts, and then
-// the output columns, to each of which the experts are added in order.
+// the output columns, to each of which the experts are added in order. With an expert cache,
+// both halves run on a wave of experts at a time.
 #include <algorithm>
 #include <cstring>
 
 #include "backend/cpu/bands.h"
+#include "backend/cpu/expert_feed.h"
+#include "backend/cpu/panel_layout.h"
 #include "backend/cpu/stage.h"
 #include "base/arithmetic.h"
 #include "program/routing.h"
@@ -42,36 +45,32 @@ class ExpertsStage {
     gate_.operand = input_.want(gate_.kernel.encoding);
     up_.operand = input_.want(up_.kernel.encoding);
     machine.want_shared(bytes);
+    if (const Placement& placement = machine.options.placement;
+        placement.expert_bytes != Placement::kAll && !machine.expert_feed) {
+      machine.expert_feed = std::make_shared<ExpertFeed>(machine.program, placement);
+    }
   }
 
   void operator()() {
     if (input_.rows == 0) return;
     choose();
-    const int busiest = group();
+    group();
     for_each_row(machine_, input_.rows, [this](int task, int /*worker*/) {
       for (int slot = task * op_.routing.active; slot < (task + 1) * op_.routing.active; ++slot) {
         gather(gate_, slot);
         if (up_.offset != gate_.offset) gather(up_, slot);
       }
     });
-    const int threads = machine_.pool.size();
-    const int padded = round_up(hidden_width_, kChunk);
-    cut_bands({.rows = static_cast<int>(used_.size()) * padded,
-               .matrices = 2,
-               .tokens = busiest,
-               .threads = threads},
-              bounds_);
-    machine_.pool.run(static_cast<int>(bounds_.size()) - 1, [&](int band, int worker) {
-      for (int index = bounds_[band] / padded; index * padded < bounds_[band + 1]; ++index) {
-        const int begin = std::max(bounds_[band] - index * padded, 0);
-        expand(used_[index], begin, std::min(bounds_[band + 1] - index * padded, hidden_width_) - begin,
-               worker);
-      }
-    });
-    cut_bands({.rows = round_up(output_.width, kChunk), .tokens = busiest, .threads = threads}, bounds_);
-    machine_.pool.run(static_cast<int>(bounds_.size()) - 1, [this](int band, int worker) {
-      contract(bounds_[band], std::min(bounds_[band + 1], output_.width) - bounds_[band], worker);
-    });
+    if (!machine_.expert_feed) {
+      expand_all(used_);
+      return contract_all(used_);
+    }
+    machine_.expert_feed->run({.layer = static_cast<int>(layer_),
+                               .rows = input_.rows,
+                               .experts = used_,
+                               .first_tokens = first_slots_,
+                               .expand = [this](std::span<const int> wave) { expand_all(wave); },
+                               .contract = [this](std::span<const int> wave) { contract_all(wave); }});
   }
 
  private:
@@ -96,12 +95,11 @@ class ExpertsStage {
     });
   }
 
-  // A counting sort. Gives the most slots that one expert has.
-  int group() {
+  // A counting sort.
+  void group() {
     std::fill(first_slots_.begin(), first_slots_.end(), 0);
     for (const ExpertChoice& choice : choices_) ++first_slots_[choice.expert];
     used_.clear();
-    int busiest = 0;
     int end = 0;
     for (int expert = 0; expert < std::ssize(first_slots_); ++expert) {
       const int count = first_slots_[expert];
@@ -109,14 +107,45 @@ class ExpertsStage {
       if (count == 0) continue;
       used_.push_back(expert);
       machine_.expert_counts[layer_][expert] += count;
-      busiest = std::max(busiest, count);
     }
     slots_.resize(choices_.size());
     for (int i = static_cast<int>(choices_.size()) - 1; i >= 0; --i) {
       slots_[--first_slots_[choices_[i].expert]] = {.row = i / op_.routing.active,
                                                     .weight = choices_[i].weight};
     }
-    return busiest;
+  }
+
+  int most_slots(std::span<const int> experts) const {
+    int most = 0;
+    for (const int expert : experts) most = std::max(most, first_slots_[expert + 1] - first_slots_[expert]);
+    return most;
+  }
+
+  void expand_all(std::span<const int> experts) {
+    const int padded = round_up(hidden_width_, kChunk);
+    cut_bands({.rows = static_cast<int>(experts.size()) * padded,
+               .matrices = 2,
+               .tokens = most_slots(experts),
+               .threads = machine_.pool.size()},
+              bounds_);
+    machine_.pool.run(static_cast<int>(bounds_.size()) - 1, [&](int band, int worker) {
+      for (int index = bounds_[band] / padded; index * padded < bounds_[band + 1]; ++index) {
+        const int begin = std::max(bounds_[band] - index * padded, 0);
+        expand(experts[index], begin, std::min(bounds_[band + 1] - index * padded, hidden_width_) - begin,
+               worker);
+      }
+    });
+  }
+
+  // `experts` is the next run of used_.
+  void contract_all(std::span<const int> experts) {
+    cut_bands({.rows = round_up(output_.width, kChunk),
+               .tokens = most_slots(experts),
+               .threads = machine_.pool.size()},
+              bounds_);
+    machine_.pool.run(static_cast<int>(bounds_.size()) - 1, [&](int band, int worker) {
+      contract(experts, bounds_[band], std::min(bounds_[band + 1], output_.width) - bounds_[band], worker);
+    });
   }
 
   void gather(const Part& part, int slot) const {
@@ -143,10 +172,19 @@ class ExpertsStage {
     }
   }
 
-  void multiply(const Part& part, WeightId weight, WeightId bias, int first, int count, Product job,
-                int worker) const {
+  void multiply(const Part& part, int expert, WeightId weight, WeightId bias, int first, int count,
+                Product job, int worker) const {
     job.operand = machine_.shared + part.offset;
-    machine_.weights.multiply(part.kernel, weight, first, count, job, worker);
+    if (machine_.expert_feed) {
+      const PackedMatrix matrix =
+          machine_.expert_feed->slots().matrix({static_cast<int>(layer_), expert}, weight);
+      job.weights = matrix.panel(first);
+      job.panels = round_up(count, kChunk) / kPanelRows;
+      job.blocks = matrix.blocks();
+      (job.tokens >= kTiledFromTokens ? part.kernel.tiled : part.kernel.streamed)(job);
+    } else {
+      machine_.weights.multiply(part.kernel, weight, first, count, job, worker);
+    }
     for (int token = 0; bias != kNone && token < job.tokens; ++token) {
       float* sums = job.sums + token * job.sums_stride;
       machine_.kernels.add(sums, machine_.weights.vector(bias) + first, count, sums);
@@ -160,8 +198,8 @@ class ExpertsStage {
     for_each_job(index, 2 * padded + kRowPadding, worker, [&](const Product& job) {
       Product beside = job;
       beside.sums += padded;
-      multiply(gate_, expert.gate, expert.gate_bias, first, count, job, worker);
-      multiply(up_, expert.up, expert.up_bias, first, count, beside, worker);
+      multiply(gate_, index, expert.gate, expert.gate_bias, first, count, job, worker);
+      multiply(up_, index, expert.up, expert.up_bias, first, count, beside, worker);
       for (int token = 0; token < job.tokens; ++token) {
         float* sums = job.sums + token * job.sums_stride;
         if (op_.clamped) {
@@ -176,11 +214,14 @@ class ExpertsStage {
   }
 
   // Output columns [first, first + count) of every row.
-  void contract(int first, int count, int worker) const {
-    for (int row = 0; row < output_.rows; ++row) std::fill_n(output_.row(row) + first, count, 0.0F);
-    for (const int index : used_) {
+  void contract(std::span<const int> experts, int first, int count, int worker) const {
+    if (experts.front() == used_.front()) {
+      for (int row = 0; row < output_.rows; ++row) std::fill_n(output_.row(row) + first, count, 0.0F);
+    }
+    for (const int index : experts) {
       for_each_job(index, round_up(count, kChunk) + kRowPadding, worker, [&](const Product& job) {
-        multiply(down_, op_.experts[index].down, op_.experts[index].down_bias, first, count, job, worker);
+        multiply(down_, index, op_.experts[index].down, op_.experts[index].down_bias, first, count, job,
+                 worker);
         for (int token = 0; token < job.tokens; ++token) {
           const Slot slot = slots_[job.first_token + token];
           machine_.kernels.add_scaled(job.sums + token * job.sums_stride, slot.weight, count,
@@ -188,6 +229,7 @@ class ExpertsStage {
         }
       });
     }
+    if (experts.back() != used_.back()) return;
     for (int row = 0; row < output_.rows; ++row) output_.commit(row, first, count, output_.row(row) + first);
   }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@
 #include "program/executor.h"
 
 namespace isotone::cpu {
+
+class ExpertFeed;
 
 // A row's place in its sequence.
 struct RowPlace {
@@ -65,6 +68,7 @@ struct Machine {
   std::vector<std::vector<float>> rotations;  // for each rotary: [row, cosines then sines]
   std::vector<float> segment_states;          // attention results that wait to be folded
   std::vector<std::vector<int64_t>> expert_counts;
+  std::shared_ptr<ExpertFeed> expert_feed;  // null if all experts are resident
 };
 
 // Calls body(row, worker). A decode step's few rows stay on this thread, which saves a barrier.
