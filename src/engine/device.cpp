@@ -101,7 +101,6 @@ std::unique_ptr<Executor> make_executor(Program program, ExecutorOptions options
   choose_kernel_sets(reference ? std::vector<std::string>{"reference"} : usable_cpu_kernel_sets(), settings,
                      warn, program, options);
   if (reference) return make_reference_executor(std::move(program), options);
-  if (options.kv_store.kind != KvStore::Kind::floats) fail("this store needs --device reference");
   return make_cpu_executor(std::move(program), options);
 }
 

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/stage.h"
 #include "base/arithmetic.h"
+#include "program/kv_layout.h"
 
 namespace isotone::cpu {
 namespace {
@@ -27,10 +28,15 @@ class AttentionStage {
         state_floats_(padded_dim_ + kStateTail),
         behind_(op.window > 0 ? std::min(op.window - 1, kEverything) : kEverything),
         ahead_(op.causal ? 0 : behind_),
+        kind_(machine.cache.kind(op.cache_layer)),
         whole_chunks_(group_ * layer_.head_dim % kChunk == 0) {
     if (!whole_chunks_) machine.want_floats(op.output);
     const int64_t queries = run_tokens_ * group_;
-    machine.want_scratch(queries * state_floats_ + attention_scratch_floats(queries, padded_dim_));
+    spread_offset_ = queries * state_floats_ + attention_scratch_floats(queries, padded_dim_);
+    const int64_t spread_rows = kind_ == KvStore::Kind::basis    ? 2 * queries + kBlockPositions / 2
+                                : kind_ == KvStore::Kind::floats ? 0
+                                                                 : queries;
+    machine.want_scratch(spread_offset_ + spread_rows * padded_dim_);
   }
 
   void operator()() {
@@ -54,6 +60,7 @@ class AttentionStage {
   // Consecutive tokens of one sequence.
   struct Run {
     StepSequence tokens;
+    size_t sequence;   // its place in the step
     int end_position;  // of the whole sequence
     int first_segment;
     int end_segment;
@@ -78,6 +85,7 @@ class AttentionStage {
         for (int segment = first; segment < end; ++segment)
           parts_.push_back({static_cast<int>(runs_.size()), segment});
         runs_.push_back({{sequence.first_row + done, rows, position, sequence.blocks, sequence.window_blocks},
+                         static_cast<size_t>(&sequence - machine_.step.sequences.data()),
                          end_position,
                          first,
                          end,
@@ -116,28 +124,65 @@ class AttentionStage {
     });
   }
 
-  // A worker's scratch holds one task's states, and then the kernel's own memory.
+  // A worker's scratch holds one task's states, the kernel's own memory, spread heads, and a basis job's
+  // memory.
   float* kernel_scratch(int worker) const {
     return machine_.scratch(worker) + run_tokens_ * group_ * state_floats_;
   }
 
   void attend(const Run& run, int head, int first_segment, int end_segment, float* states, int worker) const {
-    machine_.kernels.attend({.cache = machine_.cache.head(op_.cache_layer, head),
-                             .blocks = machine_.cache.blocks(op_.cache_layer, run.tokens),
-                             .queries = queries_.row(run.tokens.first_row) + head * group_ * layer_.head_dim,
-                             .query_stride = queries_.width,
-                             .group = group_,
-                             .tokens = run.tokens.rows,
-                             .first_position = run.tokens.first_position,
-                             .behind = behind_,
-                             .ahead = ahead_,
-                             .end_position = run.end_position,
-                             .scale = op_.scale,
-                             .soft_cap = op_.soft_cap,
-                             .first_segment = first_segment,
-                             .end_segment = end_segment,
-                             .states = states,
-                             .scratch = kernel_scratch(worker)});
+    AttentionJob job{.cache = machine_.cache.head(op_.cache_layer, head),
+                     .blocks = machine_.cache.blocks(op_.cache_layer, run.tokens),
+                     .queries = queries_.row(run.tokens.first_row) + head * group_ * layer_.head_dim,
+                     .query_stride = queries_.width,
+                     .group = group_,
+                     .tokens = run.tokens.rows,
+                     .first_position = run.tokens.first_position,
+                     .behind = behind_,
+                     .ahead = ahead_,
+                     .end_position = run.end_position,
+                     .scale = op_.scale,
+                     .soft_cap = op_.soft_cap,
+                     .first_segment = first_segment,
+                     .end_segment = end_segment,
+                     .states = states,
+                     .scratch = kernel_scratch(worker)};
+    float* spread_queries = machine_.scratch(worker) + spread_offset_;
+    BasisJob basis;
+    if (kind_ == KvStore::Kind::basis) {
+      basis = machine_.cache.basis()->job(op_.cache_layer, head, run.sequence);
+      basis.queries = job.queries;
+      basis.query_stride = job.query_stride;
+      basis.head_dim = layer_.head_dim;
+      basis.scratch = spread_queries + run_tokens_ * group_ * padded_dim_;
+      job.basis = &basis;
+    } else if (kind_ == KvStore::Kind::tiered) {
+      job.hot = machine_.cache.hot_head(op_.cache_layer, head);
+      job.hot_blocks = run.tokens.window_blocks.data();
+      job.hot_reach = machine_.options.kv_store.hot_blocks();
+    }
+    if (kind_ != KvStore::Kind::floats) spread_into(job, spread_queries);
+    machine_.kernels.attend(job);
+  }
+
+  // Makes the job read its queries as the codes need them.
+  void spread_into(AttentionJob& job, float* queries) const {
+    const size_t dim = layer_.head_dim;
+    for (int q = 0; q < job.tokens * group_; ++q) {
+      spread({job.queries + int64_t{q / group_} * job.query_stride + q % group_ * dim, dim},
+             queries + q * padded_dim_);
+    }
+    job.queries = queries;
+    job.query_stride = group_ * padded_dim_;
+  }
+
+  void finish_head(const float* state, const float* sink, float* output, int worker) const {
+    if (kind_ == KvStore::Kind::floats)
+      return machine_.kernels.finish_state(state, sink, layer_.head_dim, padded_dim_, output);
+    const std::span<float> head(machine_.scratch(worker) + spread_offset_, padded_dim_);
+    machine_.kernels.finish_state(state, sink, padded_dim_, padded_dim_, head.data());
+    hadamard(head);
+    std::copy_n(head.begin(), layer_.head_dim, output);
   }
 
   void finish(const Run& run, int head, const float* states, int worker) const {
@@ -148,7 +193,7 @@ class AttentionStage {
         const float* sink = op_.sinks == kNone ? nullptr
                                                : machine_.weights.vector(op_.sinks) +
                                                      (head * width + first) / layer_.head_dim;
-        machine_.kernels.finish_state(states, sink, layer_.head_dim, padded_dim_, out + first);
+        finish_head(states, sink, out + first, worker);
       }
       if (whole_chunks_) output_.commit(row, head * width, width, out);
     }
@@ -165,7 +210,9 @@ class AttentionStage {
   int state_floats_;
   int behind_;
   int ahead_;
-  bool whole_chunks_;  // a KV head's outputs can be encoded without its neighbours'
+  KvStore::Kind kind_;
+  int64_t spread_offset_ = 0;  // in a worker's scratch
+  bool whole_chunks_;          // a KV head's outputs can be encoded without its neighbours'
   std::vector<Run> runs_;
   std::vector<Part> parts_;
   int64_t state_count_ = 0;
@@ -174,7 +221,9 @@ class AttentionStage {
 }  // namespace
 
 Stage make_stage(Machine& machine, const Attention& op) {
-  return {.run = AttentionStage(machine, op), .detail = std::string(info(machine.options.kv_type).name)};
+  KvStore store = machine.options.kv_store;
+  store.kind = machine.cache.kind(op.cache_layer);
+  return {.run = AttentionStage(machine, op), .detail = kv_store_name(store, machine.options.kv_type)};
 }
 
 }  // namespace isotone::cpu

@@ -79,18 +79,24 @@ class CpuExecutor final : public StoppableExecutor {
     std::copy_n(machine_.buffers.at(hidden_value(machine_.program)).floats, rows.size(), rows.begin());
   }
 
-  void copy_block(int32_t from, int32_t to) override { machine_.cache.copy_block(from, to); }
-  void copy_window_block(int32_t from, int32_t to) override { machine_.cache.copy_window_block(from, to); }
+  void copy_block(int32_t from, int32_t to) override { machine_.cache.copy(CachePart::block, from, to); }
+  void copy_window_block(int32_t from, int32_t to) override {
+    machine_.cache.copy(CachePart::window_block, from, to);
+  }
   void copy_state(int32_t from, int32_t to) override {
     std::memmove(machine_.state(to), machine_.state(from), byte_size(DType::f32, machine_.state_floats));
   }
 
-  int64_t part_bytes(CachePart part) const override { return std::ssize(memory_of(part, 0)); }
+  int64_t part_bytes(CachePart part) const override {
+    return part == CachePart::state ? std::ssize(state_bytes(0)) : machine_.cache.saved_bytes(part);
+  }
   void export_part(CachePart part, int32_t index, std::span<std::byte> bytes) override {
-    std::copy_n(memory_of(part, index).begin(), bytes.size(), bytes.begin());
+    if (part != CachePart::state) return machine_.cache.save(part, index, bytes);
+    std::copy_n(state_bytes(index).begin(), bytes.size(), bytes.begin());
   }
   void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
-    std::copy(bytes.begin(), bytes.end(), memory_of(part, index).begin());
+    if (part != CachePart::state) return machine_.cache.restore(part, index, bytes);
+    std::copy(bytes.begin(), bytes.end(), state_bytes(index).begin());
   }
 
   std::vector<std::vector<int64_t>> expert_counts() const override { return machine_.expert_counts; }
@@ -117,9 +123,7 @@ class CpuExecutor final : public StoppableExecutor {
     std::span<const Operation> operations;
   };
 
-  std::span<std::byte> memory_of(CachePart part, int32_t index) const {
-    if (part == CachePart::block) return machine_.cache.block(index);
-    if (part == CachePart::window_block) return machine_.cache.window_block(index);
+  std::span<std::byte> state_bytes(int32_t index) const {
     return std::as_writable_bytes(std::span(machine_.state(index), machine_.state_floats));
   }
 
@@ -171,6 +175,7 @@ class CpuExecutor final : public StoppableExecutor {
 
   void begin(const Step& step, std::span<float> result) {
     machine_.step = step;
+    machine_.cache.begin(step);
     machine_.places.clear();
     for (const StepSequence& sequence : step.sequences) {
       for (int position = sequence.first_position; position < sequence.first_position + sequence.rows;

@@ -50,13 +50,32 @@ struct ProductKernel {
 };
 
 // A KV head's part of a cache block is its keys, [head_dim, position], then its values,
-// [position, padded_dim].
+// [position, padded_dim]. Codes are followed by the keys' scales and the values', each f32 [position].
+// Two rows of 4-bit codes share their bytes, with the even one in the low half.
 struct HeadCache {
   std::byte* base = nullptr;  // in block 0
   int64_t block_stride = 0;   // bytes
   int head_dim = 0;
   int padded_dim = 0;  // a multiple of 16
   bool f32 = false;
+  int bits = 0;  // of its codes; 0 for floats
+};
+
+// Basis rows lie in groups of this many.
+constexpr int kBasisGroup = 64;
+
+// What a basis store adds to an AttentionJob.
+struct BasisJob {
+  const uint16_t* base = nullptr;  // the head's part of row 0: a key and a value, each [padded_dim]
+  int64_t group_stride = 0;        // in f16 values
+  const int32_t* rows = nullptr;   // by position
+  const float* factors = nullptr;  // that turn a key: [block, pair, cosines then sines, position]
+  int pairs = 0;
+  bool adjacent = false;
+  const float* queries = nullptr;  // as they were before they were spread
+  int query_stride = 0;
+  int head_dim = 0;
+  float* scratch = nullptr;  // (the job's queries + 32) * padded_dim of them
 };
 
 // An attention state is a query's unnormalised output, [padded_dim], then kStateTail floats that
@@ -82,6 +101,11 @@ struct AttentionJob {
   int end_segment = 0;
   float* states = nullptr;   // out: [tokens, group] states
   float* scratch = nullptr;  // attention_scratch_floats() of them, 64-byte aligned
+  // With `hot_blocks`, a token reads this f16 form of the keys at most `hot_reach` blocks before its own.
+  HeadCache hot;
+  const int32_t* hot_blocks = nullptr;
+  int hot_reach = 0;
+  const BasisJob* basis = nullptr;
 };
 
 constexpr int64_t attention_scratch_floats(int64_t queries, int64_t padded_dim) {

@@ -1,31 +1,51 @@
 #include "backend/cpu/kv_cache.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "program/kv_layout.h"
 
 namespace isotone::cpu {
 namespace {
-constexpr int kWidestVector = 16;
+
+int64_t bytes_of(const HeadCache& shape) {
+  const int64_t elements = int64_t{kBlockPositions} * (shape.head_dim + shape.padded_dim);
+  if (shape.bits == 0) return byte_size(shape.f32 ? DType::f32 : DType::f16, elements);
+  return elements * shape.bits / 8 + byte_size(DType::f32, int64_t{2} * kBlockPositions);
 }
 
-KvCache::KvCache(const std::vector<CacheLayer>& layers, const ExecutorOptions& options)
-    : f32_(options.kv_type == DType::f32) {
-  for (const CacheLayer& layer : layers) {
-    const bool windowed = layer.window > 0 && options.window_blocks > 0;
-    Pool& pool = windowed ? windowed_ : whole_;
-    const int64_t elements =
-        int64_t{kBlockPositions} * (layer.head_dim + round_up(layer.head_dim, kWidestVector));
-    pool.head_bytes = byte_size(options.kv_type, elements);
-    layers_.push_back({.offset = pool.block_bytes,
-                       .head_bytes = pool.head_bytes,
-                       .head_dim = layer.head_dim,
-                       .windowed = windowed});
-    pool.block_bytes = checked_add(pool.block_bytes,
-                                   checked_multiply(pool.head_bytes, layer.kv_heads, "KV cache"), "KV cache");
+}  // namespace
+
+KvCache::KvCache(const Program& program, const ExecutorOptions& options) {
+  using Kind = KvStore::Kind;
+  for (const CacheLayer& source : program.cache_layers) {
+    const LayerStorage storage = storage_of(source, options.kv_store, options.window_blocks > 0);
+    const int dim = coded_dim(source.head_dim);
+    const HeadCache floats{
+        .head_dim = source.head_dim, .padded_dim = dim, .f32 = options.kv_type == DType::f32};
+    const HeadCache codes{.head_dim = dim, .padded_dim = dim, .bits = options.kv_store.bits};
+    Layer layer{.kind = storage.kind,
+                .form = add_form(storage.kind == Kind::floats ? floats : codes, source.kv_heads,
+                                 storage.in_window_pool)};
+    if (storage.kind == Kind::tiered)
+      layer.hot = add_form({.head_dim = dim, .padded_dim = dim}, source.kv_heads, /*windowed=*/true);
+    layers_.push_back(layer);
   }
   whole_.allocate(options.cache_blocks);
   windowed_.allocate(options.window_blocks);
+  if (options.kv_store.kind == Kind::basis)
+    basis_ = std::make_unique<BasisRows>(program, options.cache_blocks);
+}
+
+KvCache::Form KvCache::add_form(const HeadCache& shape, int kv_heads, bool windowed) {
+  Pool& pool = windowed ? windowed_ : whole_;
+  const Form form{
+      .shape = shape, .offset = pool.block_bytes, .head_bytes = bytes_of(shape), .windowed = windowed};
+  pool.head_bytes = form.head_bytes;
+  pool.block_bytes =
+      checked_add(pool.block_bytes, checked_multiply(pool.head_bytes, kv_heads, "KV cache"), "KV cache");
+  return form;
 }
 
 void KvCache::Pool::allocate(int blocks) {
@@ -34,18 +54,39 @@ void KvCache::Pool::allocate(int blocks) {
   memory = Pages(checked_multiply(block_bytes, blocks, "KV cache"), "the KV cache (--context sets its size)");
 }
 
-void KvCache::Pool::copy(int32_t from, int32_t to) const {
-  std::memmove(memory.data() + to * block_bytes, memory.data() + from * block_bytes, block_bytes);
+HeadCache KvCache::find(const Form& form, int kv_head) const {
+  const Pool& pool = form.windowed ? windowed_ : whole_;
+  HeadCache head = form.shape;
+  head.base = pool.memory.data() + form.offset + kv_head * form.head_bytes;
+  head.block_stride = pool.block_bytes;
+  return head;
 }
 
-HeadCache KvCache::head(int layer, int kv_head) const {
-  const Layer& shape = layers_[layer];
-  const Pool& pool = shape.windowed ? windowed_ : whole_;
-  return {.base = pool.memory.data() + shape.offset + kv_head * shape.head_bytes,
-          .block_stride = pool.block_bytes,
-          .head_dim = shape.head_dim,
-          .padded_dim = round_up(shape.head_dim, kWidestVector),
-          .f32 = f32_};
+void KvCache::begin(const Step& step) {
+  if (basis_ != nullptr) basis_->begin(step);
+}
+
+void KvCache::copy(CachePart part, int32_t from, int32_t to) {
+  std::memmove(pool(part).block(to), pool(part).block(from), pool(part).block_bytes);
+  if (has_basis(part)) basis_->copy_block(from, to);
+}
+
+int64_t KvCache::saved_bytes(CachePart part) const {
+  return pool(part).block_bytes + (has_basis(part) ? basis_->saved_bytes() : 0);
+}
+
+void KvCache::save(CachePart part, int32_t index, std::span<std::byte> bytes) {
+  std::copy_n(pool(part).block(index), pool(part).block_bytes, bytes.begin());
+  if (has_basis(part)) basis_->save(index, bytes.subspan(pool(part).block_bytes));
+}
+
+void KvCache::restore(CachePart part, int32_t index, std::span<const std::byte> bytes) {
+  std::copy_n(bytes.begin(), pool(part).block_bytes, pool(part).block(index));
+  if (has_basis(part)) basis_->restore(index, bytes.subspan(pool(part).block_bytes));
+}
+
+int64_t KvCache::part_bytes(CachePart part) const {
+  return pool(part).block_bytes + (has_basis(part) ? basis_->most_block_bytes() : 0);
 }
 
 }  // namespace isotone::cpu

@@ -150,6 +150,7 @@ void prepare_rotations(Machine& machine) {
 }
 
 Stage make_stage(Machine& machine, const StoreKv& op) {
+  if (machine.cache.kind(op.cache_layer) != KvStore::Kind::floats) return make_coded_store_stage(machine, op);
   const Buffer* keys = machine.want_floats(op.keys);
   const Buffer* values = machine.want_floats(op.values);
   const CacheLayer layer = machine.program.cache_layers[op.cache_layer];

@@ -13,7 +13,7 @@ Machine::Machine(Program source, const ExecutorOptions& settings, const KernelSe
       kernels(set),
       pool(settings.threads),
       weights(program, pool),
-      cache(program.cache_layers, settings) {
+      cache(program, settings) {
   for (const Value& value : program.values) buffers.push_back({.width = value.width});
   for (const Rotary& rotary : program.rotaries) {
     rotations.emplace_back(4 * rotary.frequencies.size() * options.max_rows);

@@ -91,6 +91,7 @@ struct Stage {
 // `operations` are Matmuls of one input, or one GatedMatmul.
 Stage make_product_stage(Machine& machine, std::span<const Operation> operations);
 Stage make_experts_stage(Machine& machine, const Operation& operation);
+Stage make_coded_store_stage(Machine& machine, const StoreKv& op);
 Stage make_stage(Machine& machine, const Convolve& op);
 Stage make_stage(Machine& machine, const DeltaNet& op);
 Stage make_stage(Machine& machine, const Scale& op);

@@ -4,115 +4,13 @@
 #pragma once
 
 #include "backend/cpu/kernel_set.h"
+#include "backend/cpu/kernels/basis.h"
 #include "backend/cpu/kernels/math.h"
+#include "backend/cpu/kernels/small_product.h"
 #include "program/step.h"
 
 namespace isotone::cpu {
 namespace {
-
-constexpr int kQueryTile = 6;
-
-ISOTONE_INLINE Floats load_elements(const float* at) { return load<Floats>(at); }
-ISOTONE_INLINE Floats load_elements(const uint16_t* at) { return load_halves(at); }
-
-// The cache that comes next, fetched a line for each line used. Memory is fastest when read as several
-// streams, so the lines are taken from kStreams places in turn.
-struct Lookahead {
-  static constexpr unsigned kStreams = 16;
-  const std::byte* streams[kStreams];
-
-  ISOTONE_INLINE void fetch(unsigned line) const {
-    __builtin_prefetch(streams[line % kStreams] + line / kStreams * kCacheLine, 0, 2);
-  }
-};
-
-// out[query, lane] = carry[query] * out[query, lane] + sum over i of left[query, i] * right[i, lane]
-template <class Element>
-struct SmallProduct {
-  const float* left;
-  int left_stride;
-  const Element* right;
-  int lanes;  // also the stride of `right`
-  int depth;
-  const float* carry;  // null starts from zero
-  float* out;
-  int out_stride;
-  const Lookahead* lookahead;  // null to fetch nothing
-};
-
-template <int kQueries, int kVectors, class Element>
-ISOTONE_INLINE void multiply_lanes(const SmallProduct<Element>& job, int query, int lane) {
-  float* out = job.out + query * job.out_stride + lane;
-  Floats sums[kQueries][kVectors];
-  ISOTONE_UNROLL
-  for (int i = 0; i < kQueries * kVectors; ++i) {
-    const int q = i / kVectors;
-    sums[q][i % kVectors] =
-        job.carry == nullptr
-            ? Floats{}
-            : load<Floats>(out + q * job.out_stride + i % kVectors * kLanes) * job.carry[query + q];
-  }
-  const float* left = job.left + query * job.left_stride;
-  const Element* right = job.right + lane;
-  constexpr int kStepBytes = kVectors * kLanes * sizeof(Element);
-  const bool fetches = job.lookahead != nullptr && query == 0;
-  unsigned used = lane * job.depth * sizeof(Element);
-  for (int i = 0; i < job.depth; ++i, right += job.lanes, used += kStepBytes) {
-    if (fetches && (kStepBytes >= kCacheLine || used % kCacheLine == 0)) {
-      ISOTONE_UNROLL
-      for (int line = 0; line * kCacheLine < kStepBytes; ++line)
-        job.lookahead->fetch(used / kCacheLine + line);
-    }
-    Floats row[kVectors];
-    ISOTONE_UNROLL
-    for (int v = 0; v < kVectors; ++v) row[v] = load_elements(right + v * kLanes);
-    ISOTONE_UNROLL
-    for (int q = 0; q < kQueries; ++q) {
-      const Floats factor = splat(left[q * job.left_stride + i]);
-      ISOTONE_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[q][v] = fma(factor, row[v], sums[q][v]);
-    }
-  }
-  ISOTONE_UNROLL
-  for (int i = 0; i < kQueries * kVectors; ++i) {
-    store(out + i / kVectors * job.out_stride + i % kVectors * kLanes, sums[i / kVectors][i % kVectors]);
-  }
-}
-
-template <int kQueries, class Element>
-void multiply_queries(const SmallProduct<Element> job, int query, int count) {
-  if constexpr (kQueries > 1) {
-    if (count < kQueries) return multiply_queries<kQueries - 1>(job, query, count);
-  }
-  constexpr int kWide = kAttentionVectors * kLanes;
-  int lane = 0;
-  for (; lane + kWide <= job.lanes; lane += kWide)
-    multiply_lanes<kQueries, kAttentionVectors>(job, query, lane);
-  if constexpr (kWide > 16) {
-    for (; lane < job.lanes; lane += kLanes) multiply_lanes<kQueries, 1>(job, query, lane);
-  }
-}
-
-// With many queries it pays to widen f16 once, into `widened`.
-template <class Element>
-void multiply_small(const SmallProduct<Element>& job, int queries, float* widened) {
-  if constexpr (sizeof(Element) == 2) {
-    if (queries > 3 * kQueryTile) {
-      for (int i = 0; i < job.depth * job.lanes; i += kLanes) {
-        if (2 * i % kCacheLine == 0) job.lookahead->fetch(2 * i / kCacheLine);
-        store(widened + i, load_halves(job.right + i));
-      }
-      return multiply_small<float>({job.left, job.left_stride, widened, job.lanes, job.depth, job.carry,
-                                    job.out, job.out_stride, nullptr},
-                                   queries, nullptr);
-    }
-  }
-  for (int query = 0, tiles = (queries + kQueryTile - 1) / kQueryTile; tiles > 0; --tiles) {
-    const int count = (queries - query + tiles - 1) / tiles;
-    multiply_queries<kQueryTile>(job, query, count);
-    query += count;
-  }
-}
 
 // Turns a block's scores, of which [begin, end) are visible, into weights. Updates the query's highest
 // score and lane totals, and returns the factor by which its earlier output shrinks.
@@ -186,7 +84,9 @@ class Attend {
         carries_(totals_ + count_ * kSumLanes) {}
 
   void run() {
-    load_queries();
+    load_queries(job_.queries, job_.query_stride, job_.cache.head_dim, queries_);
+    if (const BasisJob* basis = job_.basis; kHasBasis && basis != nullptr)
+      load_queries(basis->queries, basis->query_stride, basis->head_dim, basis->scratch);
     const int first_key = greater(0, job_.first_position - job_.behind);
     const int end_block = lesser(last_block_ + 1, job_.end_segment * kSegmentBlocks);
     for (int q = 0; q < count_; ++q) job_.states[q * state_size_ + dim_ + 1] = 0;
@@ -208,54 +108,85 @@ class Attend {
 
  private:
   static constexpr int kSegmentBlocks = kSegmentPositions / kBlockPositions;
+  static constexpr bool kHasBasis = kRowsTogether<Element> == 2;
 
-  void load_queries() {
-    const int head_dim = job_.cache.head_dim;
+  // One form of the head's blocks.
+  template <class Stored>
+  struct Form {
+    const HeadCache& cache;
+    const int32_t* blocks;
+
+    // A block's keys come first.
+    const Stored* keys(int block) const {
+      return reinterpret_cast<const Stored*>(cache.base + blocks[block] * cache.block_stride);
+    }
+    int key_size() const { return cache.head_dim * kBlockPositions / kRowsTogether<Stored>; }
+    int size() const { return key_size() + cache.padded_dim * kBlockPositions / kRowsTogether<Stored>; }
+    const float* scales(int block) const { return reinterpret_cast<const float*>(keys(block) + size()); }
+  };
+
+  void load_queries(const float* queries, int stride, int head_dim, float* scaled) const {
     const float factor = job_.soft_cap == 0 ? job_.scale * kLog2E : job_.scale / job_.soft_cap;
     for (int q = 0; q < count_; ++q) {
-      const float* query =
-          job_.queries + int64_t{q / job_.group} * job_.query_stride + q % job_.group * head_dim;
-      for (int i = 0; i < head_dim; i += kLanes) {
-        store(queries_ + q * dim_ + i, load_up_to(query + i, head_dim - i) * factor);
-      }
+      const float* query = queries + int64_t{q / job_.group} * stride + q % job_.group * head_dim;
+      for (int i = 0; i < dim_; i += kLanes)
+        store(scaled + q * dim_ + i, load_up_to(query + i, head_dim - i) * factor);
     }
-  }
-
-  const Element* keys_of(int block) const {
-    return reinterpret_cast<const Element*>(job_.cache.base + job_.blocks[block] * job_.cache.block_stride);
   }
 
   // While a block's keys (half 0) or values (half 1) are in use. Each of the next blocks is cut into
   // quarters, and each quarter is fetched a slice at a time as the block draws near.
-  Lookahead look_ahead(int block, int half) const {
+  template <class Stored>
+  Lookahead look_ahead(const Form<Stored>& form, int block, int half) const {
     constexpr int kAhead = Lookahead::kStreams / 4;
-    const int quarter = (job_.cache.head_dim + dim_) * kBlockPositions * sizeof(Element) / 4;
+    const int quarter = form.size() * sizeof(Stored) / 4;
     Lookahead lookahead;
     for (int ahead = 1; ahead <= kAhead; ++ahead) {
-      const auto* start = reinterpret_cast<const std::byte*>(keys_of(lesser(block + ahead, last_block_)));
+      const auto* start = reinterpret_cast<const std::byte*>(form.keys(lesser(block + ahead, last_block_)));
       start += (2 * (kAhead - ahead) + half) * (quarter / (2 * kAhead));
       for (int i = 0; i < 4; ++i) lookahead.streams[4 * (ahead - 1) + i] = start + i * quarter;
+    }
+    if constexpr (kIsCode<Stored>) {
+      const float* scales = form.scales(lesser(block + 2, last_block_)) + half * kBlockPositions;
+      for (int i = 0; i < kBlockPositions; i += kCacheLine / sizeof(float))
+        __builtin_prefetch(scales + i, 0, 2);
     }
     return lookahead;
   }
 
   void add_block(int block) {
+    const int start = block * kBlockPositions - job_.first_position;
+    int first_token = greater(0, start - job_.ahead);
+    const int end_token = lesser(job_.tokens, start + kBlockPositions + job_.behind);
+    if constexpr (kIsCode<Element>) {
+      const int end_hot = lesser(end_token, start + (job_.hot_reach + 1) * kBlockPositions);
+      if (job_.hot_blocks != nullptr && end_hot > first_token) {
+        add_tokens<uint16_t>({job_.hot, job_.hot_blocks}, block, first_token, end_hot);
+        first_token = end_hot;
+      }
+    }
+    if (first_token < end_token)
+      add_tokens<Element>({job_.cache, job_.blocks}, block, first_token, end_token);
+  }
+
+  // Lets tokens [first_token, end_token) attend to one form of a block.
+  template <class Stored>
+  void add_tokens(const Form<Stored> form, int block, int first_token, int end_token) {
     // Token t sees the block's keys [begin + t, end + t), short of `limit`.
     const int begin = job_.first_position - job_.behind - block * kBlockPositions;
     const int end = job_.first_position + job_.ahead + 1 - block * kBlockPositions;
     const int limit = lesser(kBlockPositions, job_.end_position - block * kBlockPositions);
-    const int first_token = greater(0, 1 - end);
-    const int end_token = lesser(job_.tokens, kBlockPositions - begin);
     const int first = first_token * job_.group;
     const int count = (end_token - first_token) * job_.group;
-    const int head_dim = job_.cache.head_dim;
-    const Element* keys = keys_of(block);
-    Lookahead lookahead = look_ahead(block, 0);
-    const int key_elements = head_dim * kBlockPositions;
+    const Stored* keys = form.keys(block);
+    const Stored* values = keys + form.key_size();
+    Lookahead lookahead = look_ahead(form, block, 0);
 
-    multiply_small<Element>({queries_ + first * dim_, dim_, keys, kBlockPositions, head_dim, nullptr, scores_,
-                             kBlockPositions, &lookahead},
-                            count, widened_);
+    multiply_small<Stored>({queries_ + first * dim_, dim_, keys, kBlockPositions, form.cache.head_dim,
+                            nullptr, scores_, kBlockPositions, &lookahead},
+                           count, widened_);
+    if constexpr (kIsCode<Stored>) scale_scores(form.scales(block), count);
+    if (kHasBasis && job_.basis != nullptr) add_basis_scores({*job_.basis, dim_, block, limit}, first, count);
     for (int i = 0; job_.soft_cap != 0 && i < count * kBlockPositions; i += kLanes) {
       store(scores_ + i, tanh(load<Floats>(scores_ + i)) * (job_.soft_cap * kLog2E));
     }
@@ -266,11 +197,42 @@ class Attend {
                         states_[(first + q) * state_size_ + dim_], totals_ + (first + q) * kSumLanes);
       }
     }
-    lookahead = look_ahead(block, 1);
-    multiply_small<Element>(
-        {scores_, kBlockPositions, keys + key_elements, dim_, lesser(limit, end + end_token - 1), carries_,
-         states_ + first * state_size_, state_size_, &lookahead},
-        count, widened_);
+
+    lookahead = look_ahead(form, block, 1);
+    constexpr int kRows = kRowsTogether<Stored>;
+    const int depth = (lesser(limit, end + end_token - 1) + kRows - 1) / kRows * kRows;
+    float* states = states_ + first * state_size_;
+    if constexpr (kRows == 2) {
+      if (job_.basis != nullptr) {
+        BasisBlock(*job_.basis, dim_, block, limit)
+            .add_values(values, form.scales(block) + kBlockPositions, lookahead, widened_);
+        return multiply_small<float>(
+            {scores_, kBlockPositions, widened_, dim_, depth, carries_, states, state_size_, nullptr}, count,
+            nullptr);
+      }
+    }
+    if constexpr (kIsCode<Stored>) scale_scores(form.scales(block) + kBlockPositions, count);
+    multiply_small<Stored>(
+        {scores_, kBlockPositions, values, dim_, depth, carries_, states, state_size_, &lookahead}, count,
+        widened_);
+  }
+
+  // Multiplies each query's scores, or weights, by the scales of the block's positions.
+  void scale_scores(const float* scales, int count) const {
+    for (float* scores = scores_; count > 0; --count, scores += kBlockPositions) {
+      ISOTONE_UNROLL
+      for (int i = 0; i < kBlockPositions; i += kLanes)
+        store(scores + i, load<Floats>(scores + i) * load<Floats>(scales + i));
+    }
+  }
+
+  void add_basis_scores(const BasisBlock& basis, int first, int count) const {
+    float* queries = job_.basis->scratch;
+    basis.turn_keys(reinterpret_cast<uint16_t*>(queries + count_ * dim_), widened_);
+    for (int q = 0; q < count; ++q) carries_[q] = 1;
+    multiply_small<float>({queries + first * dim_, dim_, widened_, kBlockPositions, dim_, carries_, scores_,
+                           kBlockPositions, nullptr},
+                          count, nullptr);
   }
 
   const AttentionJob& job_;
@@ -287,6 +249,8 @@ class Attend {
 };
 
 inline void attend(const AttentionJob& job) {
+  if (job.cache.bits == 8) return Attend<uint8_t>(job).run();
+  if (job.cache.bits == 4) return Attend<Nibbles>(job).run();
   job.cache.f32 ? Attend<float>(job).run() : Attend<uint16_t>(job).run();
 }
 
