@@ -16,15 +16,17 @@
 namespace isotone {
 
 // Exactly one of: messages, whose assistant's turns are learned; a prompt and the completion that is
-// learned; or a text, all of which is learned.
+// learned, both raw, as Model::complete() takes them; or a text, all of which is learned.
 struct Example {
   std::vector<Message> messages;
   std::string prompt;
   std::string completion;
   std::string text;
+  std::vector<Tool> tools;  // that the messages were offered
 };
 
-// One example as a JSON object, and back. `where` starts an error's message.
+// One example as a JSON object, and back. Messages and tools have the form of OpenAI's chat
+// completions, and other keys are ignored. A mistake is a usage error, whose message starts with `where`.
 Example parse_example(std::string_view json, const std::string& where);
 std::string example_json(const Example& example);
 
@@ -36,7 +38,7 @@ struct Loss {
 };
 
 struct TrainerOptions {
-  std::vector<Setting> settings;  // of the `learning` section, over the model's own
+  std::vector<Setting> settings;  // of the `learning` section or engine.threads, over the model's own
   std::optional<Adapter> start;   // by default a new adapter, which changes nothing yet
   // Called between operations, a few milliseconds apart, while the trainer's workers sleep. It may block
   // to give way to other work. An exception from it ends the call, and leaves the trainer as before that.
@@ -57,7 +59,8 @@ class Trainer {
   // One slice of work: adds the examples' gradients to the update buffer.
   Loss accumulate(std::span<const Example> examples);
   // One optimiser step with what has been accumulated, at `rate_scale` times the learning rate.
-  void step(double rate_scale = 1);
+  // Gives the length of the mean gradient, before clipping; 0, and no step, if there was none.
+  double step(double rate_scale = 1);
   // Of each example, under `adapter`, or under the bare model if that is null.
   std::vector<Loss> evaluate(std::span<const Example> examples, const Adapter* adapter);
   // What has been learned so far.

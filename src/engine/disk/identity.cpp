@@ -34,7 +34,7 @@ constexpr auto kIrrelevant = std::to_array<std::string_view>(
     {"batching.", "chatTemplate.", "engine.chunk", "engine.device", "engine.maxSequences",
      "engine.mixedChunk", "engine.threads", "generation.", "kernelPath", "kvcache.directory",
      "kvcache.layout", "kvcache.maxSeqLen", "kvcache.pageSize", "kvcache.totalPositions", "moe.cache.",
-     "sampling.", "tokenizer."});
+     "learning.", "sampling.", "tokenizer."});
 
 std::set<std::string> list_files(const Checkpoint& checkpoint) {
   std::set<std::string> files;

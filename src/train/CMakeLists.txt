@@ -1,0 +1,1 @@
+isotone_library(train isotone_engine)
