@@ -224,7 +224,7 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
         make_gpu_executor(std::move(model.program), options, gpu_options, settings, warn);
     if (gpu->cache_blocks() < options.cache_blocks) fit_to_gpu(runtime, gpu->cache_blocks(), settings, warn);
     runtime.gpu = gpu.get();
-    runtime.steps_ahead = gpu_options.ring_steps;
+    runtime.steps_ahead = gpu->steps_ahead();
     runtime.executor = std::move(gpu);
   } else {
     runtime.executor = make_executor(std::move(model.program), options, settings, warn);

@@ -38,7 +38,7 @@ struct Step {
   std::span<const StepSequence> sequences;  // in row order, covering every row
   std::span<const int32_t> output_rows;     // ascending, and may be empty
   std::span<const int32_t> segments;        // which text of a pair each row belongs to; empty for all 0
-  std::span<const float> inputs;            // [rows, width], which replace the embedding's rows; or empty
+  std::span<const float> inputs;            // [rows, width], which replace the first Embed's rows; or empty
 };
 
 }  // namespace isotone

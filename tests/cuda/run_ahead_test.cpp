@@ -39,6 +39,7 @@ class StandIn final : public GpuExecutor {
   void copy_block(int32_t from, int32_t to) override { inner_->copy_block(from, to); }
   std::string kernel_set() const override { return "stand-in"; }
   std::vector<KernelInfo> kernels() const override { return {}; }
+  int steps_ahead() const override { return 4; }
   int cache_blocks() const override { return 2; }
   GpuStatistics statistics() const override { return {}; }
 

@@ -25,9 +25,10 @@ Stage row_stage(Machine& machine, ValueId value, Compute compute) {
 }  // namespace
 
 Stage make_stage(Machine& machine, const Embed& op) {
-  Stage stage = row_stage(machine, op.output, [&machine, op](int row, float* out, int worker) {
+  const bool is_first = op.output == output_of(machine.program.operations[0].action);
+  Stage stage = row_stage(machine, op.output, [&machine, op, is_first](int row, float* out, int worker) {
     const Step& step = machine.step;
-    if (const size_t width = step.inputs.size() / step.tokens.size(); width > 0) {
+    if (const size_t width = step.inputs.size() / step.tokens.size(); is_first && width > 0) {
       std::copy_n(&step.inputs[row * width], width, out);
       return;
     }

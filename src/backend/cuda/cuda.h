@@ -70,6 +70,9 @@ class GpuExecutor : public Executor {
   // Waits for the next queued step and gives its tokens, valid until the next call. Throws as run() does.
   virtual std::span<const Drawn> collect() = 0;
 
+  // The most steps that submit() takes: one where the host must bring weights to each.
+  virtual int steps_ahead() const = 0;
+
   // How many cache blocks fit beside the weights and the largest step; at most options.cache_blocks.
   virtual int cache_blocks() const = 0;
 

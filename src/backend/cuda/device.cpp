@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <utility>
 
 #include "backend/cuda/sizes.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/thread_pool.h"
 
 namespace isotone {
 namespace {
@@ -18,6 +20,11 @@ int attribute(cudaDeviceAttr which) {
   int value = 0;
   cuda::check(cudaDeviceGetAttribute(&value, which, 0));
   return value;
+}
+
+// Small allocations share the driver's units.
+int64_t taken_bytes(int64_t bytes) {
+  return bytes > cuda::kDriverUnit / 2 ? round_up(bytes, cuda::kDriverUnit) : bytes;
 }
 
 }  // namespace
@@ -67,8 +74,8 @@ int64_t free_bytes() {
 
 void fail_memory(std::string_view purpose, int64_t needed) {
   fail(
-      "out of GPU memory for {}: {} MiB are needed and {} MiB are free; use a smaller --quantize, --context "
-      "or --chunk, or --device cpu",
+      "out of GPU memory for {}: {} MiB are needed and {} MiB are free; give a smaller --gpu-memory, or use "
+      "--device cpu",
       purpose, divide_up(needed, kMebibyte), free_bytes() / kMebibyte);
 }
 
@@ -78,7 +85,7 @@ Event make_event(unsigned flags) {
   return Event(event);
 }
 
-Device::Device(const std::string& kernel_set) {
+Device::Device(const std::string& kernel_set, int64_t memory_limit) {
   const std::vector<std::string> usable = usable_cuda_kernel_sets();
   if (usable.empty()) fail("cannot use a GPU: {}", why_no_gpu());
   for (const std::string& name : usable) {
@@ -88,9 +95,18 @@ Device::Device(const std::string& kernel_set) {
   use_kernels(kernel_set);
   multiprocessors_ = attribute(cudaDevAttrMultiProcessorCount);
   multiprocessor_shared_bytes_ = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  stream_.reset(stream);
+  allowed_bytes_ = memory_limit > 0 ? memory_limit - context_bytes(multiprocessors_) - 2 * kDriverUnit
+                                    : std::numeric_limits<int64_t>::max();
+  for (auto* owner : {&stream_, &copy_stream_}) {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    owner->reset(stream);
+  }
+}
+
+void Device::wait() const {
+  check(cudaStreamSynchronize(stream()));
+  check(cudaStreamSynchronize(copy_stream()));
 }
 
 void Device::use_kernels(const std::string& name) {
@@ -138,19 +154,56 @@ void Device::launch(const void* function, const LaunchShape& shape, void* argume
 void Buffer::reserve(int64_t bytes) {
   if (bytes <= size_) return;
   if (memory_) {
-    check(cudaStreamSynchronize(device_.stream()));
+    device_.wait();
     ++device_.moves_;
   }
-  memory_.reset();
-  device_.used_bytes_ -= std::exchange(size_, 0);
+  const int64_t left = device_.allowed_bytes_ - device_.used_bytes_ + taken_bytes(size_);
+  if (taken_bytes(bytes) > left) {
+    fail("--gpu-memory leaves {} MiB for {}, and {} MiB are needed; raise it",
+         std::max<int64_t>(left, 0) / kMebibyte, purpose_, divide_up(bytes, kMebibyte));
+  }
+  release();
   void* memory = nullptr;
   const cudaError_t result = cudaMalloc(&memory, bytes);
   if (result == cudaErrorMemoryAllocation) fail_memory(purpose_, bytes);
   check(result);
   memory_.reset(memory);
   size_ = bytes;
-  device_.used_bytes_ += bytes;
+  device_.used_bytes_ += taken_bytes(bytes);
   check(cudaMemsetAsync(memory, 0, bytes, device_.stream()));
+}
+
+void Buffer::release() {
+  memory_.reset();
+  device_.used_bytes_ -= taken_bytes(std::exchange(size_, 0));
+}
+
+PinnedPages::~PinnedPages() {
+  if (pages_.data() == nullptr) return;
+  cudaStreamSynchronize(device_.stream());
+  cudaStreamSynchronize(device_.copy_stream());
+  cudaHostUnregister(pages_.data());
+}
+
+uint8_t* PinnedPages::allocate(int64_t bytes, ThreadPool& pool) {
+  constexpr int64_t kPage = 4096;
+  constexpr int64_t kTaskBytes = 8 * kMebibyte;
+  if (bytes == 0) return nullptr;
+  bytes = round_up(bytes, kPage);
+  Pages pages(bytes, "the weights that are not on the GPU");
+  pool.run(static_cast<int>(divide_up(bytes, kTaskBytes)), [&](int task, int /*worker*/) {
+    for (int64_t at = task * kTaskBytes; at < std::min(bytes, (task + 1) * kTaskBytes); at += kPage)
+      pages.data()[at] = {};
+  });
+  if (const cudaError_t result = cudaHostRegister(pages.data(), bytes, cudaHostRegisterMapped);
+      result != cudaSuccess) {
+    fail("cannot pin {} MiB of the host's memory for the GPU: {}; give a smaller --memory",
+         divide_up(bytes, kMebibyte), cudaGetErrorString(result));
+  }
+  pages_ = std::move(pages);
+  void* on_device = nullptr;
+  check(cudaHostGetDevicePointer(&on_device, pages_.data(), 0));
+  return static_cast<uint8_t*>(on_device);
 }
 
 void PinnedBuffer::reserve(int64_t bytes) {

@@ -7,6 +7,7 @@
 #include "backend/cuda/graphs.h"
 #include "backend/cuda/workspace.h"
 #include "base/arithmetic.h"
+#include "base/fail.h"
 #include "program/fuse.h"
 
 namespace isotone::cuda {
@@ -42,14 +43,19 @@ auto& pool_of(auto& cache, CachePart part) {
   return part == CachePart::block ? cache.blocks : cache.window_blocks;
 }
 
+int64_t limit_beside_graphs(const GpuOptions& options) {
+  if (options.memory_limit == 0 || !options.graphs) return options.memory_limit;
+  return std::max<int64_t>(options.memory_limit - kGraphBytes, 1);
+}
+
 class CudaExecutor final : public GpuExecutor {
  public:
   CudaExecutor(Program program, const ExecutorOptions& options, const GpuOptions& gpu_options)
       : program_(fuse(std::move(program))),
         options_(options),
         gpu_options_(gpu_options),
-        device_(options.kernel_set),
-        weights_(device_, program_, options.threads),
+        device_(options.kernel_set, limit_beside_graphs(gpu_options)),
+        weights_(device_, program_, options, gpu_options),
         cache_(device_, program_, options),
         plan_(load()),
         workspace_(device_, program_, plan_),
@@ -63,7 +69,10 @@ class CudaExecutor final : public GpuExecutor {
     if (gpu_options.halts_at_stop) stops_.reserve(stop_bytes(options.max_rows));
   }
 
-  ~CudaExecutor() override { cudaStreamSynchronize(device_.stream()); }
+  ~CudaExecutor() override {
+    cudaStreamSynchronize(device_.stream());
+    cudaStreamSynchronize(device_.copy_stream());
+  }
 
   void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
     wait_for_all();
@@ -86,6 +95,7 @@ class CudaExecutor final : public GpuExecutor {
   }
 
   void submit(const Step& step, std::span<const Draw> draws, int steps) override {
+    if (steps > steps_ahead()) fail("the GPU cannot queue {} steps, but {}", steps, steps_ahead());
     wait_for_all();
     const auto outputs = static_cast<int>(draws.size());
     drawn_.resize(outputs);
@@ -151,6 +161,8 @@ class CudaExecutor final : public GpuExecutor {
     wait_for_all();
   }
 
+  ExpertControl* expert_cache() override { return weights_.expert_cache(); }
+  int steps_ahead() const override { return weights_.needs_host() ? 1 : gpu_options_.ring_steps; }
   int cache_blocks() const override { return cache_blocks_; }
   std::string kernel_set() const override { return device_.kernels().name; }
 
@@ -219,30 +231,40 @@ class CudaExecutor final : public GpuExecutor {
     const StepView view = table_.write(step, draws, slot.table);
     workspace_.prepare(view, gpu_options_.ring_steps);
     device_.set_launch_mode(!timed, view.shape.samples ? stops_.data<int32_t>() : nullptr);
-    if (gpu_options_.graphs && !timed && !view.shape.has_large_tasks && view.shape.rows <= kMostGraphRows) {
-      statistics_.submissions +=
-          graphs_.launch(view.shape, [this, &view] { launch_all(view, /*timed=*/false); });
+    if (view.shape.has_inputs) copy_inputs(step);
+    if (gpu_options_.graphs && !timed && !weights_.needs_host() && !view.shape.has_large_tasks &&
+        view.shape.rows <= kMostGraphRows) {
+      statistics_.submissions += graphs_.launch(view.shape, [&] { launch_all(step, view, /*timed=*/false); });
     } else {
       const int64_t before = device_.launches();
-      launch_all(view, timed);
+      launch_all(step, view, timed);
       statistics_.submissions += device_.launches() - before;
     }
     return view;
   }
 
-  void launch_all(const StepView& view, bool timed) {
+  // In place of the first stage.
+  void copy_inputs(const Step& step) {
+    const Activations to = workspace_.value(output_of(program_.operations[0].action));
+    const size_t row_bytes = to.width * sizeof(float);
+    check(cudaMemcpy2DAsync(to.data, to.stride * sizeof(float), step.inputs.data(), row_bytes, row_bytes,
+                            step.tokens.size(), cudaMemcpyHostToDevice, device_.stream()));
+  }
+
+  void launch_all(const Step& step, const StepView& view, bool timed) {
     SamplerArguments sampler = workspace_.sampler();
     const Frame frame{.device = device_,
                       .workspace = workspace_,
                       .step = view,
                       .sampled = sampler.sampled,
-                      .guard = {gpu_options_.f16_threshold, view.status}};
+                      .guard = {gpu_options_.f16_threshold, view.status},
+                      .given = step};
     while (timed && marks_.size() <= plan_.stages.size()) marks_.push_back(make_event(cudaEventDefault));
     if (timed) check(cudaEventRecord(marks_[0].get(), device_.stream()));
     for (size_t i = 0; i < plan_.stages.size(); ++i) {
       const int rows = plan_.stages[i].rows == Rows::tokens ? view.shape.rows : view.shape.outputs;
       device_.use_kernels(plan_.stages[i].kernel_set);
-      if (rows > 0) plan_.stages[i].launch(frame, rows);
+      if (rows > 0 && (i > 0 || !view.shape.has_inputs)) plan_.stages[i].launch(frame, rows);
       if (timed) check(cudaEventRecord(marks_[i + 1].get(), device_.stream()));
     }
     device_.use_kernels({});

@@ -7,8 +7,6 @@
 
 namespace isotone::cuda {
 
-int row_stride(int width) { return round_up(width, 8); }
-
 ExpertScratch::ExpertScratch(Device& device, const Plan& plan)
     : device_(device),
       sizes_(plan.expert_sizes),

@@ -7,9 +7,6 @@
 
 namespace isotone::cuda {
 
-// Floats from one row of a value to the next.
-int row_stride(int width);
-
 class ExpertScratch {
  public:
   ExpertScratch(Device& device, const Plan& plan);

@@ -27,7 +27,7 @@ class ExpertLaunches {
         logits_(frame.workspace.value(planned.logits)),
         output_(frame.workspace.value(planned.output)) {}
 
-  void run() const {
+  void run() {
     RouteArguments route = planned_.route;
     route.logits = logits_;
     route.choices = scratch_.choices();
@@ -36,16 +36,29 @@ class ExpertLaunches {
                    {.grid = dim3(rows_), .block = dim3(32), .shared_bytes = 8 * logits_.width}, route);
     if (!planned_.is_narrowed) return run_plain();
     // Streaming reads an expert again for each of its pairs, and few of these share one.
-    const bool is_few = rows_ == 1 || 2 * pairs_ <= logits_.width;
+    const bool is_few = (rows_ == 1 || 2 * pairs_ <= logits_.width) &&
+                        (planned_.cache == nullptr || planned_.cache->holds_at_once(pairs_));
     const bool fits =
         matvec_shape(planned_.last.product, true) &&
         std::all_of(planned_.first.begin(), planned_.first.end(), [&](const ExpertMatrix& matrix) {
           return matvec_shape(matrix.product, false).has_value();
         });
-    is_few&& fits ? run_streamed() : run_grouped();
+    if (!is_few || !fits) return run_grouped();
+    in_waves(/*at_once=*/true, [this] { run_streamed(); });
   }
 
  private:
+  // Calls `launch` for the experts that shifts_ then names, until each has had its turn.
+  template <class Launch>
+  void in_waves(bool at_once, Launch launch) {
+    if (planned_.cache == nullptr) return launch();
+    planned_.cache->serve(planned_.layer, {scratch_.choices(), static_cast<size_t>(pairs_)}, rows_, at_once,
+                          [&](ExpertShifts shifts) {
+                            shifts_ = shifts;
+                            launch();
+                          });
+  }
+
   Activations hidden(int index) const { return scratch_.hidden(planned_.hidden_width, index); }
 
   RowSource input_source() const {
@@ -65,9 +78,12 @@ class ExpertLaunches {
   void compute_hidden(Multiply multiply) const {
     for (int i = 0; i < std::ssize(planned_.first); ++i) multiply(planned_.first[i], hidden(i));
     if (planned_.first.size() == 1) return;
-    device_.launch(
-        kernels_.gate, over_elements(pairs_, planned_.hidden_width),
-        {.gates = hidden(0), .factors = hidden(1), .gate = planned_.gate, .choices = scratch_.choices()});
+    device_.launch(kernels_.gate, over_elements(pairs_, planned_.hidden_width),
+                   {.gates = hidden(0),
+                    .factors = hidden(1),
+                    .gate = planned_.gate,
+                    .choices = scratch_.choices(),
+                    .shifts = shifts_});
   }
 
   void combine() const {
@@ -79,7 +95,7 @@ class ExpertLaunches {
                     .active = active_});
   }
 
-  void run_plain() const {
+  void run_plain() {
     const auto multiply = [&](const ExpertMatrix& matrix, const Activations& input, int pairs_per_row,
                               const Activations& output) {
       device_.launch(kernels_.plain_matmul,
@@ -89,12 +105,15 @@ class ExpertLaunches {
                       .input = input,
                       .output = output,
                       .choices = scratch_.choices(),
-                      .pairs_per_row = pairs_per_row});
+                      .pairs_per_row = pairs_per_row,
+                      .shifts = shifts_});
     };
-    compute_hidden([&](const ExpertMatrix& matrix, const Activations& output) {
-      multiply(matrix, frame_.workspace.value(planned_.input), active_, output);
+    in_waves(/*at_once=*/false, [&] {
+      compute_hidden([&](const ExpertMatrix& matrix, const Activations& output) {
+        multiply(matrix, frame_.workspace.value(planned_.input), active_, output);
+      });
+      multiply(planned_.last, hidden(0), 1, scratch_.outputs(output_.width));
     });
-    multiply(planned_.last, hidden(0), 1, scratch_.outputs(output_.width));
     combine();
   }
 
@@ -127,7 +146,8 @@ class ExpertLaunches {
                       .choices = scratch_.choices(),
                       .active = active_,
                       .combines = combines,
-                      .ring_bytes = kMatvecSlots * product.parts[0].weights.tile_bytes});
+                      .ring_bytes = kMatvecSlots * product.parts[0].weights.tile_bytes,
+                      .shifts = shifts_});
     };
     compute_hidden([&](const ExpertMatrix& matrix, const Activations& output) {
       multiply(matrix.product, false, output);
@@ -140,7 +160,8 @@ class ExpertLaunches {
         .matmul = {.product = matrix.product,
                    .input = scratch_.narrow_rows(),
                    .weight_slot_bytes = kBandPanels * matrix.product.parts[0].weights.tile_bytes},
-        .gate = planned_.gate};
+        .gate = planned_.gate,
+        .shifts = shifts_};
     arguments.matmul.product.parts[0].output = output;
     for (const int size : {kLargeExpertTile, kSmallExpertTile}) {
       const bool is_large = size == kLargeExpertTile;
@@ -153,7 +174,7 @@ class ExpertLaunches {
     }
   }
 
-  void run_grouped() const {
+  void run_grouped() {
     device_.launch(kernels_.group_pairs,
                    {.grid = dim3(1), .block = dim3(kGroupThreads), .shared_bytes = 4 * logits_.width},
                    {.choices = scratch_.choices(),
@@ -171,12 +192,15 @@ class ExpertLaunches {
         kernels_.narrow_inputs,
         {.grid = dim3(rows_), .block = dim3(kRowThreads), .shared_bytes = 2 * narrow.source.padded_columns},
         narrow);
-    compute_hidden(
-        [&](const ExpertMatrix& matrix, const Activations& output) { multiply_tiles(matrix, output); });
     narrow.source = hidden_source();
-    device_.launch(kernels_.narrow_hidden,
-                   {.grid = dim3(divide_up(pairs_, kWarps)), .block = dim3(32, kWarps)}, narrow);
-    multiply_tiles(planned_.last, scratch_.outputs(output_.width));
+    in_waves(/*at_once=*/false, [&] {
+      compute_hidden(
+          [&](const ExpertMatrix& matrix, const Activations& output) { multiply_tiles(matrix, output); });
+      narrow.shifts = shifts_;
+      device_.launch(kernels_.narrow_hidden,
+                     {.grid = dim3(divide_up(pairs_, kWarps)), .block = dim3(32, kWarps)}, narrow);
+      multiply_tiles(planned_.last, scratch_.outputs(output_.width));
+    });
     combine();
   }
 
@@ -190,6 +214,7 @@ class ExpertLaunches {
   int pairs_;
   Activations logits_;
   Activations output_;
+  ExpertShifts shifts_;
 };
 
 }  // namespace

@@ -15,7 +15,9 @@ struct ExpertMatrix {
 
 struct PlannedExperts {
   RouteArguments route;
-  int first_count = 0;  // its place among the counts of all layers' experts
+  int first_count = 0;           // its place among the counts of all layers' experts
+  int layer = 0;                 // among the Experts operations
+  ExpertCache* cache = nullptr;  // unless all are resident
   bool is_narrowed = false;
   // Gates and factors in alternate rows or, where they cannot be, one and then the other.
   std::vector<ExpertMatrix> first;

@@ -14,7 +14,7 @@ constexpr int64_t kFloat = sizeof(float);
 // The libraries of the driver, and what it keeps for a context.
 constexpr int64_t kDriverHostBytes = 256 * kMebibyte;
 // Each of the executor's allocations is rounded up, and the step's table and the counters are small.
-constexpr int64_t kSmallBuffers = 10 * kDriverUnit;
+constexpr int64_t kSmallBuffers = 12 * kDriverUnit;
 
 template <class... Ops>
 bool is_one_of(const Operation& operation) {
@@ -57,9 +57,10 @@ class Tally {
     total_.fixed += context_bytes(multiprocessors) + kSmallBuffers + (gpu_options_.graphs ? kGraphBytes : 0) +
                     workspace_bytes(place_values(program_, stages));
     const int waves = active_ > 0 ? 2 * wave_experts(total_.largest_expert, active_, experts_) : 0;
+    const int64_t batch_bytes = loading_batch_bytes(program_);
     total_.streaming =
-        2 * landing_bytes_ + waves * total_.largest_expert + gather_bytes_ + piece_bytes_ + 4 * kDriverUnit;
-    total_.host = kDriverHostBytes + 3 * piece_bytes_;
+        2 * landing_bytes_ + waves * total_.largest_expert + gather_bytes_ + batch_bytes + 4 * kDriverUnit;
+    total_.host = kDriverHostBytes + 3 * batch_bytes;
     return total_;
   }
 
@@ -69,8 +70,6 @@ class Tally {
   void add(const Operation& operation) {
     for (const WeightId weight : weights_of(operation.action)) {
       const Matrix& found = matrix(weight);
-      piece_bytes_ =
-          std::max(piece_bytes_, std::min(piece_rows(found), 2 * found.rows()) * found.row_bytes());
       // The biases of experts are filled up to whole bands.
       if (kinds_[weight] == WeightKind::fixed) total_.fixed += round_up(found.bytes(), kBandRows * kFloat);
     }
@@ -105,8 +104,7 @@ class Tally {
     const MatrixForm form =
         MatrixForm::of(matrix(table), reads_packed(program_, table, options_, gpu_options_));
     add_matrix(table, kNone, form);
-    gather_bytes_ = std::max(gather_bytes_, form.with_rows(2 * kGatheredRows).bytes() +
-                                                2 * kGatheredRows * matrix(table).row_bytes());
+    gather_bytes_ = std::max(gather_bytes_, form.with_rows(2 * kGatheredRows).bytes());
   }
 
   void add_product(const Operation& operation, WeightId weight, WeightId odd_rows) {
@@ -169,7 +167,6 @@ class Tally {
   // The largest so far.
   int64_t landing_bytes_ = 0;
   int64_t gather_bytes_ = 0;
-  int64_t piece_bytes_ = 0;
   int64_t narrow_columns_ = 0;
   int64_t expert_columns_ = 0;
   int64_t hidden_floats_ = 0;

@@ -12,25 +12,21 @@ namespace {
 
 using Launch = decltype(Stage::launch);
 
-// A tied embedding reads the packed head, and an f32 one is packed to halve it.
-bool reads_packed(const Planner& planner, WeightId table) {
-  if (!planner.is_narrowed(table, {})) return false;
-  const Weight& weight = planner.program.weights[table];
-  if (weight.matrix.type() == DType::f32 && weight.role == Role::embedding) return true;
-  return std::any_of(
-      planner.program.operations.begin(), planner.program.operations.end(), [&](const Operation& operation) {
-        const auto* matmul = std::get_if<Matmul>(&operation.action);
-        return matmul != nullptr && matmul->weight == table && planner.is_narrowed(table, operation);
-      });
-}
-
 Launch launch_embed(Planner& planner, const Embed& op) {
-  EmbedArguments fixed{.index = op.index};
+  const bool is_packed = reads_packed(planner.program, op.table, planner.options, planner.gpu_options);
+  const PlacedMatrix table = planner.weights.table(op.table, is_packed);
   if (op.index == Embed::Index::segment) planner.plan.needs.sequences = true;
-  if (reads_packed(planner, op.table)) {
-    fixed.packed = planner.weights.packed(op.table);
+  if (table.data == nullptr) {
+    return [&gatherer = planner.weights.gatherer(), &matrix = planner.program.weights[op.table].matrix,
+            is_packed, op](const Frame& frame, int /*rows*/) {
+      gatherer.look_up(matrix, is_packed, op.index, frame.given, frame.workspace.value(op.output));
+    };
+  }
+  EmbedArguments fixed{.index = op.index};
+  if (is_packed) {
+    fixed.packed = table.packed();
   } else {
-    fixed.stored = planner.weights.stored(op.table);
+    fixed.stored = table.stored();
   }
   return [fixed, op](const Frame& frame, int rows) {
     EmbedArguments arguments = fixed;
@@ -38,11 +34,6 @@ Launch launch_embed(Planner& planner, const Embed& op) {
     arguments.origins = frame.step.origins;
     arguments.sampled = frame.sampled;
     arguments.output = frame.workspace.value(op.output);
-    if (frame.step.shape.has_inputs) {
-      arguments.stored = {.data = reinterpret_cast<const uint8_t*>(frame.step.inputs),
-                          .rows = rows,
-                          .columns = arguments.output.width};
-    }
     frame.device.launch(frame.device.kernels().embed, over_elements(rows, arguments.output.width), arguments);
   };
 }
@@ -129,6 +120,16 @@ void note_choices(Stage& stage) {
   if (!stage.kernel_set.empty()) stage.name += " on " + stage.kernel_set;
 }
 
+// Makes the stage wait for those of its matrices that are not resident.
+void stream_weights(WeightStore& weights, Stage& stage) {
+  Transfer transfer = weights.end_stage();
+  if (transfer.parts.empty()) return;
+  stage.launch = [&streamer = weights.streamer(), transfer = std::move(transfer),
+                  launch = std::move(stage.launch)](const Frame& frame, int rows) {
+    streamer.run(transfer, [&] { launch(frame, rows); });
+  };
+}
+
 }  // namespace
 
 LaunchShape over_elements(int rows, int width) {
@@ -137,12 +138,7 @@ LaunchShape over_elements(int rows, int width) {
 }
 
 bool Planner::is_narrowed(WeightId weight, const Operation& operation) const {
-  if (operation.f32_activations.value_or(options.f32_activations)) return false;
-  const Weight& found = program.weights[weight];
-  if (found.matrix.type() != DType::f32) return true;
-  const bool is_table = found.role == Role::embedding || found.role == Role::head;
-  return found.role != Role::router &&
-         !(is_table ? gpu_options.keep_f32_tables : gpu_options.keep_f32_matrices);
+  return cuda::is_narrowed(program.weights[weight], operation, options, gpu_options);
 }
 
 Normaliser Planner::normaliser(const Norm& op) const {
@@ -165,6 +161,7 @@ Plan make_plan(Planner planner) {
       if (stage.operations.empty()) stage = attempt(planner, rest);
     }
     note_choices(stage);
+    stream_weights(planner.weights, stage);
     const ValueId output = output_of(rest[0].action);
     if (output != kNone) stage.rows = planner.program.values[output].rows;
     rest = rest.subspan(stage.operations.size());

@@ -19,6 +19,7 @@ struct Frame {
   const StepView& step;
   const int32_t* sampled;  // the tokens drawn while running ahead
   Guard guard;
+  const Step& given;  // as the host has it; a graph must not depend on it
 };
 
 struct Stage {

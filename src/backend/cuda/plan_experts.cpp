@@ -10,9 +10,6 @@
 namespace isotone::cuda {
 namespace {
 
-// A narrowed row must fit in the shared memory of any card.
-constexpr int kWidestNarrowedInput = 32768;
-
 bool is_router(const Planner& planner, const Matmul* op) {
   if (op == nullptr || op->residual != kNone) return false;
   const Weight& weight = planner.program.weights[op->weight];
@@ -53,11 +50,7 @@ auto launch_router(Planner& planner, const Matmul& op, const Norm* norm) {
 }
 
 bool are_narrowed(const Planner& planner, const Operation& operation) {
-  const auto& op = std::get<Experts>(operation.action);
-  const Expert& first = op.experts[0];
-  return planner.is_narrowed(first.gate, operation) && planner.is_narrowed(first.up, operation) &&
-         planner.is_narrowed(first.down, operation) &&
-         planner.program.values[op.input].width <= kWidestNarrowedInput;
+  return cuda::are_narrowed(planner.program, operation, planner.options, planner.gpu_options);
 }
 
 // Whether the operations are an RMS norm, and a router and experts that are all that read it.
@@ -93,22 +86,28 @@ const float* stack_biases(Planner& planner, const Experts& op, std::span<const P
   return all.empty() ? nullptr : planner.weights.vector(all);
 }
 
-ExpertMatrix stack(Planner& planner, const Experts& op, bool is_narrowed, const std::vector<Part>& parts) {
+// The next of the experts' matrices.
+ExpertMatrix stack(Planner& planner, const Experts& op, const PlannedExperts& planned,
+                   const std::vector<Part>& parts) {
+  const bool is_narrowed = planned.is_narrowed;
   std::array<std::vector<WeightId>, 2> weights;
   for (const Expert& expert : op.experts) {
     for (size_t part = 0; part < parts.size(); ++part) weights[part].push_back(expert.*parts[part].weight);
   }
   const Matrix& shape = planner.program.weights[weights[0][0]].matrix;
+  const PlacedMatrix placed =
+      planned.cache != nullptr ? planned.cache->matrix(planned.layer, static_cast<int>(planned.first.size()))
+                               : planner.weights.stack(weights[0], weights[1], is_narrowed);
   ExpertMatrix matrix;
   Product& product = matrix.product;
   if (is_narrowed) {
-    product.parts[0].weights = planner.weights.packed_stack(weights[0], weights[1]);
+    product.parts[0].weights = placed.packed();
     product.panels = product.parts[0].weights.panels;
     product.bands = divide_up(product.panels, kBandPanels);
     product.gated = parts.size() == 2;
     cut_segments(product, static_cast<int>(shape.columns()), product.panels * op.routing.active);
   } else {
-    matrix.stored = planner.weights.stored_stack(weights[0]);
+    matrix.stored = placed.stored();
   }
   product.parts[0].bias =
       stack_biases(planner, op, parts, is_narrowed ? int64_t{product.bands} * kBandRows : shape.rows());
@@ -124,6 +123,8 @@ PlannedExperts place_experts(Planner& planner, const Operation& operation) {
                 .selection_bias = planner.weights.vector(op.routing.selection_bias),
                 .expert_scales = planner.weights.vector(op.routing.expert_scales)},
       .first_count = std::accumulate(plan.expert_layers.begin(), plan.expert_layers.end(), 0),
+      .layer = static_cast<int>(plan.expert_layers.size()),
+      .cache = planner.weights.expert_cache(),
       .is_narrowed = are_narrowed(planner, operation),
       .gate = {.activation = op.activation,
                .is_clamped = op.clamped.has_value(),
@@ -135,12 +136,11 @@ PlannedExperts place_experts(Planner& planner, const Operation& operation) {
   constexpr Part kGate{&Expert::gate, &Expert::gate_bias};
   constexpr Part kUp{&Expert::up, &Expert::up_bias};
   if (planned.is_narrowed && gate.type() == planner.program.weights[op.experts[0].up].matrix.type()) {
-    planned.first = {stack(planner, op, true, {kGate, kUp})};
+    planned.first.push_back(stack(planner, op, planned, {kGate, kUp}));
   } else {
-    planned.first = {stack(planner, op, planned.is_narrowed, {kGate}),
-                     stack(planner, op, planned.is_narrowed, {kUp})};
+    for (const Part& part : {kGate, kUp}) planned.first.push_back(stack(planner, op, planned, {part}));
   }
-  planned.last = stack(planner, op, planned.is_narrowed, {Part{&Expert::down, &Expert::down_bias}});
+  planned.last = stack(planner, op, planned, {Part{&Expert::down, &Expert::down_bias}});
 
   plan.expert_layers.push_back(static_cast<int>(op.experts.size()));
   ExpertSizes& most = plan.expert_sizes;

@@ -20,6 +20,7 @@ struct PlannedProduct {
   std::array<ValueId, kMaxParts> residuals{};
   int tile_bytes = 0;  // the largest of any part
   bool leads = false;  // the stage before it is no product that leads
+  ChunkedHead head;
 
   void add(const PackedMatrix& weights, const float* bias, ValueId residual, ValueId output) {
     product.parts[parts] = {.weights = weights, .bias = bias};
@@ -69,7 +70,7 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
   int size = product.segments == 1 && device.kernels().matmul[3].function != nullptr ? 3 : 2;
   while (size > 0 && (product.rows <= 16 << size || !fills_device(size))) --size;
   int tasks = tiles(size);
-  if (!fills_device(size) && product.segments > 1 && tasks * product.segments <= Workspace::kPartialTiles) {
+  if (!fills_device(size) && product.segments > 1 && tasks * product.segments <= kPartialTiles) {
     tasks *= product.segments;
     arguments.partial_sums = frame.workspace.partial_sums();
     arguments.arrivals = frame.workspace.arrivals();
@@ -86,7 +87,9 @@ void launch_product(const Frame& frame, const PlannedProduct& planned, int rows)
     product.parts[i].output = frame.workspace.value(planned.outputs[i]);
     product.parts[i].residual = frame.workspace.value(planned.residuals[i]).data;
   }
-  if (!launch_matvec(frame, planned, product)) launch_matmul(frame, planned, product);
+  planned.head.multiply(product, [&](const Product& chunk) {
+    if (!launch_matvec(frame, planned, chunk)) launch_matmul(frame, planned, chunk);
+  });
 }
 
 Stage plan_plain(Planner& planner, std::span<const Operation> operations) {
@@ -103,17 +106,20 @@ Stage plan_plain(Planner& planner, std::span<const Operation> operations) {
   }
   fixed.weights = planner.weights.stored(op.weight);
   fixed.bias = planner.weights.vector(op.bias);
-  const auto launch = [fixed, op](const Frame& frame, int rows) {
+  const auto launch = [fixed, op, head = planner.weights.chunks(op.weight, /*is_packed=*/false)](
+                          const Frame& frame, int rows) {
     constexpr int kWarps = 8;
     PlainMatmulArguments arguments = fixed;
     arguments.residual = frame.workspace.value(op.residual).data;
     arguments.input = frame.workspace.value(op.input);
     arguments.output = frame.workspace.value(op.output);
     arguments.rows = rows;
-    frame.device.launch(frame.device.kernels().plain_matmul,
-                        {.grid = dim3(divide_up(arguments.output.width, kWarps), divide_up(rows, kPlainRows)),
-                         .block = dim3(32, kWarps)},
-                        arguments);
+    head.multiply(arguments, [&](const PlainMatmulArguments& chunk) {
+      frame.device.launch(frame.device.kernels().plain_matmul,
+                          {.grid = dim3(divide_up(chunk.output.width, kWarps), divide_up(rows, kPlainRows)),
+                           .block = dim3(32, kWarps)},
+                          chunk);
+    });
   };
   return {.operations = operations.first(1),
           .kind = "matmul",
@@ -133,6 +139,8 @@ size_t count_parts(const Planner& planner, std::span<const Operation> operations
       break;
     if (count > 0 && (matmul->input != action_at<Matmul>(operations, 0)->input || matmul->residual != kNone))
       break;
+    // A head may be computed in chunks, so it has a launch to itself.
+    if (planner.weights.is_head(matmul->weight)) return std::max<size_t>(count, 1);
   }
   return count;
 }
@@ -165,6 +173,7 @@ Stage plan_product(Planner& planner, std::span<const Operation> operations) {
       const auto& op = std::get<Matmul>(operation.action);
       planned.input = op.input;
       planned.add(planner.weights.packed(op.weight), planner.weights.vector(op.bias), op.residual, op.output);
+      planned.head = planner.weights.chunks(op.weight, /*is_packed=*/true);
     }
   }
   if (norm != nullptr) {

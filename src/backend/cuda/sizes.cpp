@@ -113,6 +113,19 @@ int64_t piece_rows(const Matrix& matrix) {
   return std::max<int64_t>(kPieceBytes / matrix.row_bytes() / kBandRows, 1) * kBandRows;
 }
 
+int64_t loading_batch_bytes(const Program& program) {
+  int64_t all = 0;
+  int64_t largest = 0;
+  for (const Operation& operation : program.operations) {
+    for (const WeightId weight : weights_of(operation.action)) {
+      const Matrix& matrix = program.weights[weight].matrix;
+      all += round_up(matrix.bytes(), kWeightAlignment);
+      largest = std::max(largest, std::min(piece_rows(matrix), 2 * matrix.rows()) * matrix.row_bytes());
+    }
+  }
+  return round_up(std::max(largest, std::min(all, kPieceBytes)), kWeightAlignment);
+}
+
 int64_t head_chunk_rows(const MatrixForm& head, const Placement& placement) {
   const int64_t bands = placement.head_chunk_rows > 0
                             ? divide_up(placement.head_chunk_rows, kBandRows)

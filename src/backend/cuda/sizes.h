@@ -69,6 +69,9 @@ struct MatrixForm {
 // How many rows travel from a file together: whole bands.
 int64_t piece_rows(const Matrix& matrix);
 
+// The bytes that travel from files together: enough for any piece.
+int64_t loading_batch_bytes(const Program& program);
+
 // The rows in each chunk of a head that is not resident: whole bands.
 int64_t head_chunk_rows(const MatrixForm& head, const Placement& placement);
 

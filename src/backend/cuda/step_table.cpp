@@ -4,13 +4,12 @@
 #include <bit>
 #include <cstring>
 
+#include "backend/cuda/sizes.h"
 #include "base/arithmetic.h"
 
 namespace isotone::cuda {
 namespace {
 
-// Beyond this there is work for every multiprocessor, and further sequences are not split.
-constexpr int kMostPartialRows = 2048;
 // A sequence with a few rows, such as a draft, is still better served by the kernel for decoding.
 constexpr int kMostSmallTasks = 5;
 constexpr size_t kLeastBlockRoom = 64;
@@ -56,8 +55,7 @@ void StepTable::list_rows_and_blocks(const Step& step) {
   for (const StepSequence& sequence : step.sequences) {
     const auto first_block = static_cast<int32_t>(blocks_.size());
     for (int i = 0; i < sequence.rows; ++i) {
-      const int row = sequence.first_row + i;
-      places_.push_back({.token = step.inputs.empty() ? step.tokens[row] : row,
+      places_.push_back({.token = step.tokens[sequence.first_row + i],
                          .position = sequence.first_position + i,
                          .first_block = first_block});
     }
@@ -151,7 +149,6 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
   list_orders(draws);
   size_t size = round_up(sizeof(Header), kAlignment);
   const Section<RowPlace> places(places_, size);
-  const Section<float> inputs(step.inputs, size);
   const Section<RowOrigin> origins(origins_, size);
   const Section<SequencePlace> sequences(sequences_, size);
   const Section<int32_t> output_rows(step.output_rows, size);
@@ -183,10 +180,9 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
                       .large_tasks = {large_tasks.in(table), static_cast<int32_t>(large_tasks_.size())},
                       .wide_tasks = {wide_tasks.in(table), static_cast<int32_t>(wide_tasks_.size())}};
   std::memcpy(staging.data(), &header, sizeof header);
-  [&](const auto&... sections) {
-    (sections.copy_to(staging.data()), ...);
-  }(places, inputs, saved_states, origins, sequences, output_rows, orders, blocks, window_blocks, small_tasks,
-    large_tasks, wide_tasks, ids);
+  [&](const auto&... sections) { (sections.copy_to(staging.data()), ...); }(
+      places, saved_states, origins, sequences, output_rows, orders, blocks, window_blocks, small_tasks,
+      large_tasks, wide_tasks, ids);
   check(cudaMemcpyAsync(table, staging.data(), size, cudaMemcpyHostToDevice, device_.stream()));
 
   auto* copied = table_.data<Header>();
@@ -205,7 +201,6 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
           .large_tasks = &copied->large_tasks,
           .wide_tasks = &copied->wide_tasks,
           .places = places.in(table),
-          .inputs = inputs.in(table),
           .origins = origins.in(table),
           .sequences = sequences.in(table),
           .output_rows = output_rows.in(table),

@@ -43,7 +43,6 @@ struct StepView {
   const TaskList* large_tasks = nullptr;
   const TaskList* wide_tasks = nullptr;  // the large tasks' rows, in small tasks
   const RowPlace* places = nullptr;
-  const float* inputs = nullptr;  // if the shape has them; a row's token is then its index
   const RowOrigin* origins = nullptr;
   const SequencePlace* sequences = nullptr;
   const int32_t* output_rows = nullptr;

@@ -1,140 +1,143 @@
 #include "backend/cuda/weights.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 
 namespace isotone::cuda {
-namespace {
 
-constexpr int64_t kPieceBytes = 16 << 20;
-constexpr int64_t kAlignment = 256;
-
-// How many rows travel together: whole bands.
-int64_t piece_rows(const Matrix& matrix) {
-  return std::max<int64_t>(kPieceBytes / matrix.row_bytes() / kBandRows, 1) * kBandRows;
+WeightStore::WeightStore(Device& device, const Program& program, const ExecutorOptions& options,
+                         const GpuOptions& gpu_options)
+    : device_(device),
+      program_(program),
+      placement_(options.placement),
+      kinds_(classify_weights(program)),
+      memory_(device, "the weights"),
+      host_(device),
+      loader_(device, program, options.threads),
+      streamer_(device, loader_),
+      gatherer_(device, loader_) {
+  if (placement_.matrix_bytes != Placement::kAll) {
+    const int64_t all = std::max<int64_t>(cuda_footprint(program, options, gpu_options).matrices, 1);
+    resident_share_ = static_cast<double>(placement_.matrix_bytes) / static_cast<double>(all);
+  }
+  if (placement_.expert_bytes == Placement::kAll) return;
+  std::vector<CachedLayer> layers = list_cached_layers(program, options, gpu_options);
+  if (!layers.empty())
+    experts_ = std::make_unique<ExpertCache>(device, loader_, program, std::move(layers), placement_);
 }
 
-StoredMatrix describe(const Matrix& matrix, const uint8_t* data, int64_t rows) {
-  return {.data = data,
-          .type = matrix.type(),
-          .block_values = info(matrix.type()).block_values,
-          .block_bytes = info(matrix.type()).block_bytes,
-          .rows = static_cast<int>(rows),
-          .columns = static_cast<int>(matrix.columns())};
-}
-
-}  // namespace
-
-WeightStore::WeightStore(Device& device, const Program& program, int threads)
-    : device_(device), program_(program), threads_(threads), memory_(device, "the weights") {}
-
+// Pinned memory goes first to what every step reads, then to the experts, and last to the embeddings.
 void WeightStore::allocate() {
-  memory_.reserve(std::exchange(taken_, 0));
-  staging_ = std::make_unique<Staging>(device_, threads_);
-  stored_.clear();
-  packed_.clear();
+  const Tally wanted = std::exchange(tally_, {});
+  memory_.reserve(wanted.device);
+  streamer_.reserve(slot_bytes_);
+  const int64_t left = placement_.host_bytes - wanted.pinned;
+  pins_tables_ = left - (experts_ ? experts_->all_bytes() : 0) >= wanted.tables;
+  next_pinned_ = host_.allocate(wanted.pinned + (pins_tables_ ? wanted.tables : 0), loader_.pool());
+  if (experts_) experts_->load(left);
+  resident_.clear();
+  homes_.clear();
+  copies_ = true;
 }
 
 void WeightStore::finish() {
-  check(cudaStreamSynchronize(device_.stream()));
-  staging_.reset();
+  loader_.end_of_loading(placement_.direct_reads);
+  resident_.clear();
+  homes_.clear();
 }
 
 uint8_t* WeightStore::take(int64_t bytes) {
-  const int64_t offset = std::exchange(taken_, taken_ + round_up(bytes, kAlignment));
-  return staging_ ? memory_.data<uint8_t>() + offset : nullptr;
+  const int64_t offset = std::exchange(tally_.device, tally_.device + round_up(bytes, kWeightAlignment));
+  return copies_ ? memory_.data<uint8_t>() + offset : nullptr;
 }
 
-// Copies rows [first, first + count) of the matrix in which the sources' rows alternate.
-void WeightStore::copy_rows(std::span<const Matrix> sources, int64_t first, int64_t count, void* to) {
-  const int64_t ways = std::ssize(sources);
-  const int64_t row_bytes = sources[0].row_bytes();
-  const int turn = staging_->turn ^= 1;
-  check(cudaEventSynchronize(staging_->copied[turn].get()));
-  staging_->pinned[turn].reserve(std::max(count * row_bytes, std::min(kPieceBytes, taken_)));
-  std::byte* pinned = staging_->pinned[turn].data();
-  const int64_t task_rows = divide_up<int64_t>(count / ways, staging_->pool.size());
-  staging_->pool.run(static_cast<int>(divide_up(count / ways, task_rows)), [&](int task, int /*worker*/) {
-    const int64_t begin = task * task_rows;
-    const int64_t rows = std::min(task_rows, count / ways - begin);
-    std::vector<std::byte> scratch;
-    for (int64_t way = 0; way < ways; ++way) {
-      const std::byte* from = sources[way].read(first / ways + begin, rows, scratch).data();
-      for (int64_t row = 0; row < rows; ++row) {
-        std::memcpy(pinned + ((begin + row) * ways + way) * row_bytes, from + row * row_bytes, row_bytes);
-      }
-    }
-  });
-  for (const Matrix& source : sources) source.release(first / ways, count / ways);
-  check(cudaMemcpyAsync(to, pinned, count * row_bytes, cudaMemcpyHostToDevice, device_.stream()));
-  check(cudaEventRecord(staging_->copied[turn].get(), device_.stream()));
+// The resident matrices are spread evenly through the layers, so that each copy has work to overlap.
+bool WeightStore::stays(WeightId weight, int64_t bytes) {
+  if (kinds_[weight] == WeightKind::head) return placement_.head_resident;
+  if (kinds_[weight] == WeightKind::embedding) return placement_.embedding_resident;
+  if (kinds_[weight] != WeightKind::matrix) return true;
+  tally_.matrices += bytes;
+  const double room = resident_share_ * static_cast<double>(tally_.matrices);
+  if (static_cast<double>(tally_.resident_matrices + bytes) > room) return false;
+  tally_.resident_matrices += bytes;
+  return true;
 }
 
-StoredMatrix WeightStore::stored(WeightId weight) {
-  if (const auto found = stored_.find(weight); found != stored_.end()) return found->second;
-  return stored_[weight] = stored_stack({&weight, 1});
-}
-
-PackedMatrix WeightStore::packed(WeightId weight, WeightId odd_rows) {
-  if (const auto found = packed_.find({weight, odd_rows}); found != packed_.end()) return found->second;
-  return packed_[{weight, odd_rows}] = packed_stack({&weight, 1}, {&odd_rows, odd_rows == kNone ? 0U : 1U});
-}
-
-StoredMatrix WeightStore::stored_stack(std::span<const WeightId> weights) {
-  const Matrix& shape = program_.weights[weights[0]].matrix;
-  uint8_t* data = take(shape.bytes() * std::ssize(weights));
-  for (int64_t i = 0; staging_ && i < std::ssize(weights); ++i) {
-    for (int64_t first = 0; first < shape.rows(); first += piece_rows(shape)) {
-      copy_rows({&program_.weights[weights[i]].matrix, 1}, first,
-                std::min(piece_rows(shape), shape.rows() - first),
-                data + i * shape.bytes() + first * shape.row_bytes());
-    }
+// Decides where a matrix lives and loads it there, on first use.
+const Home& WeightStore::find_home(const Key& key) {
+  if (const auto found = homes_.find(key); found != homes_.end()) return found->second;
+  const auto [weight, odd_rows, is_packed] = key;
+  Home home{.source = MatrixSource::of(program_, weight, odd_rows)};
+  const MatrixForm form = home.source.form(is_packed);
+  home.pinned.form = form;
+  if (stays(weight, form.bytes())) {
+    const PlacedMatrix& matrix = resident_[key] = PlacedMatrix::at(form, take(form.bytes()));
+    if (copies_) loader_.add(home.source, matrix);
+    return homes_[key] = home;
   }
-  return describe(shape, data, shape.rows() * std::ssize(weights));
+  const bool is_table = kinds_[weight] == WeightKind::embedding;
+  const bool pins = is_table ? pins_tables_ : form.bytes() <= placement_.host_bytes - tally_.pinned;
+  if (is_table || pins) (is_table ? tally_.tables : tally_.pinned) += form.bytes();
+  if (copies_ && pins) {
+    home.pinned = PlacedMatrix::at(form, std::exchange(next_pinned_, next_pinned_ + form.bytes()));
+    loader_.add(home.source, home.pinned, Loader::Target::pinned);
+  }
+  return homes_[key] = home;
 }
 
-PackedMatrix WeightStore::packed_stack(std::span<const WeightId> weights,
-                                       std::span<const WeightId> odd_rows) {
-  const Matrix& shape = program_.weights[weights[0]].matrix;
-  const Layout layout = layout_of(shape.type());
-  const int64_t rows = shape.rows() * (odd_rows.empty() ? 1 : 2);
-  const int64_t padded_rows = round_up<int64_t>(rows, kBandRows);
-  const int64_t all_rows = padded_rows * std::ssize(weights);
-  PackedMatrix result{
-      .type = is_quantised(shape.type()) ? shape.type() : DType::f16,
-      .panels = divide_up(static_cast<int>(rows), kPanelRows),
-      .tiles_per_panel = round_up(static_cast<int>(shape.columns()), kColumnMultiple) / layout.tile_columns(),
-      .tile_bytes = layout.tile_bytes(),
-      .tile_chunks = layout.chunks};
-  result.tiles = take(all_rows / kPanelRows * result.tiles_per_panel * result.tile_bytes);
-  result.row_scales = reinterpret_cast<float*>(take(all_rows * int64_t{sizeof(float)}));
-  for (int64_t i = 0; staging_ && i < std::ssize(weights); ++i) {
-    std::vector<Matrix> sources{program_.weights[weights[i]].matrix};
-    if (!odd_rows.empty()) sources.push_back(program_.weights[odd_rows[i]].matrix);
-    pack(sources, result, i * padded_rows);
-  }
-  return result;
+PlacedMatrix WeightStore::place(WeightId weight, WeightId odd_rows, bool is_packed) {
+  const Key key{weight, odd_rows, is_packed};
+  const Home& home = find_home(key);
+  if (const auto found = resident_.find(key); found != resident_.end()) return found->second;
+  const MatrixForm& form = home.pinned.form;
+  if (is_head(weight)) return {.form = form};
+  const int64_t offset = std::exchange(tally_.stage, tally_.stage + form.bytes());
+  stage_.push_back({home, PlacedMatrix::at(form, copies_ ? streamer_.slot(tally_.slot) + offset : nullptr)});
+  return stage_.back().to;
 }
 
-void WeightStore::pack(std::span<const Matrix> sources, const PackedMatrix& to, int64_t first_row) {
-  const Matrix& matrix = sources[0];
-  const int64_t rows = matrix.rows() * std::ssize(sources);
-  for (int64_t first = 0; first < rows; first += piece_rows(matrix)) {
-    const int64_t count = std::min(piece_rows(matrix), rows - first);
-    staging_->rows.reserve(count * matrix.row_bytes());
-    copy_rows(sources, first, count, staging_->rows.data());
-    const PackArguments arguments{.source = describe(matrix, staging_->rows.data<uint8_t>(), count),
-                                  .packed = to,
-                                  .first_row = static_cast<int>(first_row + first)};
-    const int whole_bands = round_up(arguments.source.rows, kBandRows);
-    device_.launch(device_.kernels().scale_rows, {.grid = dim3(whole_bands), .block = dim3(32)}, arguments);
-    device_.launch(
-        device_.kernels().pack,
-        {.grid = dim3(whole_bands / kPanelRows, to.tiles_per_panel * to.tile_chunks), .block = dim3(32)},
-        arguments);
+Transfer WeightStore::end_stage() {
+  if (stage_.empty()) return {};
+  slot_bytes_ = std::max(slot_bytes_, std::exchange(tally_.stage, 0));
+  return {.slot = std::exchange(tally_.slot, tally_.slot ^ 1), .parts = std::exchange(stage_, {})};
+}
+
+ChunkedHead WeightStore::chunks(WeightId weight, bool is_packed) {
+  if (!is_head(weight) || placement_.head_resident) return {};
+  const Home& home = find_home({weight, kNone, is_packed});
+  const MatrixForm& form = home.pinned.form;
+  const int64_t rows = head_chunk_rows(form, placement_);
+  ChunkedHead head{.streamer = &streamer_};
+  for (int64_t first = 0; first < form.rows; first += rows) {
+    const Home chunk = home.slice_rows(first, std::min(rows, form.rows - first));
+    tally_.stage = chunk.pinned.form.bytes();
+    stage_.push_back({chunk, PlacedMatrix::at(chunk.pinned.form, streamer_.slot(tally_.slot))});
+    head.chunks.push_back(end_stage());
   }
+  return head;
+}
+
+PlacedMatrix WeightStore::table(WeightId weight, bool is_packed) {
+  const Key key{weight, kNone, is_packed};
+  const Home& home = find_home(key);
+  if (const auto found = resident_.find(key); found != resident_.end()) return found->second;
+  if (copies_ && !home.is_pinned()) gathers_ = true;
+  return home.pinned;
+}
+
+PlacedMatrix WeightStore::stack(std::span<const WeightId> weights, std::span<const WeightId> odd_rows,
+                                bool is_packed) {
+  const auto source = [&](size_t i) {
+    return MatrixSource::of(program_, weights[i], odd_rows.empty() ? kNone : odd_rows[i]);
+  };
+  const MatrixForm form = source(0).form(is_packed);
+  const MatrixForm stacked = form.with_rows(form.padded_rows() * std::ssize(weights));
+  const PlacedMatrix all = PlacedMatrix::at(stacked, take(stacked.bytes()));
+  for (int64_t i = 0; copies_ && i < std::ssize(weights); ++i)
+    loader_.add(source(i), all.slice_rows(i * form.padded_rows(), form.rows));
+  return all.slice_rows(0, form.rows);
 }
 
 const float* WeightStore::vector(WeightId weight) {
@@ -143,7 +146,7 @@ const float* WeightStore::vector(WeightId weight) {
 
 const float* WeightStore::vector(std::span<const float> values) {
   uint8_t* data = take(static_cast<int64_t>(values.size_bytes()));
-  if (staging_)
+  if (copies_)
     check(
         cudaMemcpyAsync(data, values.data(), values.size_bytes(), cudaMemcpyHostToDevice, device_.stream()));
   return reinterpret_cast<const float*>(data);

@@ -1,7 +1,6 @@
 #include "backend/cuda/workspace.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/arithmetic.h"
 
@@ -10,16 +9,11 @@ namespace {
 
 constexpr std::string_view kPurpose = "the activations";
 constexpr int64_t kFloat = sizeof(float);
-constexpr int64_t kPartialSumBytes = kFloat * Workspace::kPartialTiles * kBandRows * 32;
-constexpr int kLargestTile = 256;
 
-int stride_of(const Value& value) { return row_stride(value.width); }
-size_t kind_of(const Value& value) { return static_cast<size_t>(value.rows); }
-
-// Few sizes, so that memory seldom moves.
-int round_capacity(int count) {
-  return count > kLargestTile ? round_up(count, kLargestTile)
-                              : static_cast<int>(std::bit_ceil<unsigned>(count));
+ValuePlaces place_stages(const Program& program, const Plan& plan) {
+  std::vector<std::span<const Operation>> stages;
+  for (const Stage& stage : plan.stages) stages.push_back(stage.operations);
+  return place_values(program, stages);
 }
 
 }  // namespace
@@ -28,7 +22,7 @@ Workspace::Workspace(Device& device, const Program& program, const Plan& plan)
     : program_(program),
       narrow_columns_(plan.narrow_columns),
       partial_floats_(plan.partial_floats),
-      places_(program.values.size()),
+      places_(place_stages(program, plan)),
       token_values_(device, kPurpose),
       output_values_(device, "the logits"),
       narrow_(device, kPurpose),
@@ -38,53 +32,13 @@ Workspace::Workspace(Device& device, const Program& program, const Plan& plan)
       surveys_(device, "sampling"),
       candidates_(device, "sampling"),
       sampled_(device, "sampling"),
-      experts_(device, plan) {
-  place_values(plan);
-}
-
-void Workspace::place_values(const Plan& plan) {
-  std::vector<size_t> last_use(places_.size());
-  for (size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    for (const Operation& operation : plan.stages[stage].operations) {
-      for (const ValueId input : inputs_of(operation.action)) last_use[input] = stage;
-      if (output_of(operation.action) != kNone) last_use[output_of(operation.action)] = stage;
-    }
-  }
-  last_use[program_.result] = plan.stages.size();
-  if (const ValueId hidden = hidden_value(program_); hidden != kNone) last_use[hidden] = plan.stages.size();
-  for (const Operation& operation : program_.operations) {
-    if (const auto* select = std::get_if<SelectOutputs>(&operation.action)) {
-      places_[select->output].selected_from = select->input;
-      last_use[select->input] = std::max(last_use[select->input], last_use[select->output]);
-    }
-  }
-
-  std::vector<ValueId> tenants;  // the latest value in each place
-  for (size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    for (const Operation& operation : plan.stages[stage].operations) {
-      const ValueId id = output_of(operation.action);
-      if (id == kNone) continue;
-      const Value& value = program_.values[id];
-      const auto vacant = std::find_if(tenants.begin(), tenants.end(), [&](ValueId tenant) {
-        const Value& old = program_.values[tenant];
-        return last_use[tenant] < stage && old.rows == value.rows && old.width == value.width;
-      });
-      if (vacant == tenants.end()) {
-        places_[id].offset = row_floats_[kind_of(value)];
-        row_floats_[kind_of(value)] += stride_of(value);
-        tenants.push_back(id);
-      } else {
-        places_[id].offset = places_[std::exchange(*vacant, id)].offset;
-      }
-    }
-  }
-}
+      experts_(device, plan) {}
 
 void Workspace::prepare(const StepView& step, int steps) {
   const int rows = std::max(capacity_[0], round_capacity(step.shape.rows));
   const int outputs = std::max(capacity_[1], round_capacity(step.shape.outputs));
-  token_values_.reserve(kFloat * rows * row_floats_[0]);
-  output_values_.reserve(kFloat * outputs * row_floats_[1]);
+  token_values_.reserve(kFloat * rows * places_.row_floats[0]);
+  output_values_.reserve(kFloat * outputs * places_.row_floats[1]);
   narrow_.reserve(round_up(rows, kLargestTile) * (kFloat + int64_t{2} * narrow_columns_));
   partial_sums_.reserve(narrow_columns_ > 0 ? kPartialSumBytes : 0);
   attention_partials_.reserve(kFloat * round_capacity(std::max(step.partial_rows, 64)) * partial_floats_);
@@ -101,20 +55,21 @@ void Workspace::prepare(const StepView& step, int steps) {
 }
 
 int64_t Workspace::bytes_for(int rows, int outputs) const {
-  const int64_t row_bytes = kFloat * (row_floats_[0] + 1 + partial_floats_) + int64_t{2} * narrow_columns_;
+  const int64_t row_bytes =
+      kFloat * (places_.row_floats[0] + 1 + partial_floats_) + int64_t{2} * narrow_columns_;
   const int64_t output_bytes =
-      kFloat * (row_floats_[1] + int64_t{2} * program_.values[program_.result].width);
+      kFloat * (places_.row_floats[1] + int64_t{2} * program_.values[program_.result].width);
   return round_up(rows, kLargestTile) * row_bytes + round_capacity(outputs) * output_bytes +
          kPartialSumBytes + experts_.bytes_for(round_capacity(rows));
 }
 
 Activations Workspace::value(ValueId id) const {
   if (id == kNone) return {};
-  if (selects_all_ && places_[id].selected_from != kNone) return value(places_[id].selected_from);
+  if (selects_all_ && places_.selected_from[id] != kNone) return value(places_.selected_from[id]);
   const Value& value = program_.values[id];
   const Buffer& buffer = value.rows == Rows::tokens ? token_values_ : output_values_;
-  return {.data = buffer.data<float>() + places_[id].offset * capacity_[kind_of(value)],
-          .stride = stride_of(value),
+  return {.data = buffer.data<float>() + places_.offsets[id] * capacity_[static_cast<size_t>(value.rows)],
+          .stride = row_stride(value.width),
           .width = value.width};
 }
 

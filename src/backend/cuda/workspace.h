@@ -10,9 +10,6 @@ namespace isotone::cuda {
 
 class Workspace {
  public:
-  // The most tiles of 32 rows whose segments can wait to be added.
-  static constexpr int kPartialTiles = 1024;
-
   Workspace(Device& device, const Program& program, const Plan& plan);
 
   // Makes room for a step, and for the tokens of `steps` like it. The addresses below may change.
@@ -32,18 +29,10 @@ class Workspace {
   SamplerArguments sampler() const;
 
  private:
-  struct Place {
-    int64_t offset = 0;             // in floats for each row
-    ValueId selected_from = kNone;  // which it equals when every row is an output
-  };
-
-  void place_values(const Plan& plan);
-
   const Program& program_;
   int narrow_columns_;
   int partial_floats_;
-  std::vector<Place> places_;            // by value
-  std::array<int64_t, 2> row_floats_{};  // by Rows
+  ValuePlaces places_;
   std::array<int, 2> capacity_{};
   bool selects_all_ = false;
   Buffer token_values_, output_values_, narrow_, partial_sums_, attention_partials_, arrivals_, surveys_,

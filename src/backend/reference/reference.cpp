@@ -177,7 +177,8 @@ class ReferenceExecutor final : public Executor {
       const int index = op.index == Embed::Index::token      ? step_.tokens[row]
                         : op.index == Embed::Index::position ? places_[row].position
                                                              : segment;
-      const size_t width = step_.inputs.size() / places_.size();
+      const bool is_first = op.output == output_of(program_.operations[0].action);
+      const size_t width = is_first ? step_.inputs.size() / places_.size() : 0;
       const std::span<const float> input = step_.inputs.subspan(row * width, width);
       values_[op.output].push_back(input.empty() ? matrix(op.table).read_floats(index, 1)
                                                  : Row(input.begin(), input.end()));
