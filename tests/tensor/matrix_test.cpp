@@ -3,11 +3,14 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <vector>
 
+#include "engine/scratch_folder.h"
 #include "isotone/error.h"
 #include "system/mapped_file.h"
 #include "tensor/codec.h"
+#include "tensor/matrix_reader.h"
 
 namespace isotone {
 namespace {
@@ -99,6 +102,52 @@ TEST(Matrix, ImpossibleShapesAreRefused) {
   EXPECT_THROW(Matrix(DType::f32, int64_t{1} << 62, 4, std::vector<std::byte>()), Error);
   EXPECT_THROW(numbered(2, 96).converted(DType::q4_k), Error);
   EXPECT_THROW(numbered(32, 32).converted(DType::q8_0).transposed(), Error);
+}
+
+// 200 rows that start at an odd byte of a file, and end it.
+Matrix in_file(const ScratchFolder& folder) {
+  const std::vector<float> values = elements(0, 200, 64);
+  const std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
+  const auto file = std::make_shared<MappedFile>(folder.write("rows", "odd" + bytes));
+  return {DType::f32, 200, 64, file->bytes().subspan(3), file};
+}
+
+std::vector<std::byte> fetch(MatrixReader& reader, const Matrix& matrix) {
+  std::vector<std::byte> bytes(matrix.bytes());
+  MatrixReader::Batch batch(reader);
+  batch.read_into(matrix, bytes.data());
+  batch.wait();
+  return bytes;
+}
+
+TEST(MatrixReader, GivesTheRowsOfEverySourceAndAnErrorForAShortFile) {
+  for (const bool direct : {true, false}) {
+    const ScratchFolder folder;
+    const Matrix plain = in_file(folder);
+    const std::vector<Matrix> matrices{plain, plain.slice_rows(33, 160), plain.transposed(),
+                                       plain.alternate_rows(1), plain.converted(DType::q8_0)};
+    MatrixReader reader({.threads = 3, .piece_bytes = 10000, .direct = direct});
+    for (const bool is_short : {false, true, false}) {
+      is_short ? std::filesystem::resize_file(folder.path("rows"), 30001) : void(in_file(folder));
+      for (const Matrix& matrix : matrices) {
+        std::vector<std::byte> scratch;
+        if (is_short) {
+          EXPECT_THROW(fetch(reader, matrix), Error);
+        } else {
+          EXPECT_TRUE(std::ranges::equal(fetch(reader, matrix), matrix.read(0, matrix.rows(), scratch)));
+        }
+      }
+    }
+  }
+}
+
+TEST(MatrixReader, NeverReadsAnotherFileOfTheSameName) {
+  const ScratchFolder folder;
+  const Matrix matrix = in_file(folder);
+  std::filesystem::remove(folder.path("rows"));
+  in_file(folder);
+  MatrixReader reader;
+  EXPECT_THROW(fetch(reader, matrix), Error);
 }
 
 }  // namespace
