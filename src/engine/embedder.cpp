@@ -9,6 +9,7 @@
 #include "engine/embedding_inputs.h"
 #include "engine/loading.h"
 #include "engine/pooler.h"
+#include "system/resources.h"
 
 namespace isotone {
 namespace {
@@ -38,18 +39,18 @@ int count_rows(const Program& program, Embed::Index index) {
 }  // namespace
 
 struct Embedder::State {
-  State(std::string model_name, const Checkpoint& checkpoint, LoadedModel loaded, const Settings& settings,
-        const Warn& warn)
+  // The text is read first, so that the budget counts it.
+  State(std::string model_name, const Checkpoint& checkpoint, LoadedModel loaded, LoadedText text,
+        int64_t earlier_peak, const Settings& settings, const Warn& warn)
       : name(std::move(model_name)),
         model(read_embedding_settings(checkpoint, loaded.program.values[loaded.program.result].width)),
         pooling(choose_pooling(settings, model, is_causal(loaded.program), warn)),
-        limits{.context = std::min(choose_context(loaded, settings, warn),
-                                   settings.context ? kMaxContext : model.max_tokens.value_or(kMaxContext)),
+        pooler(loaded.program, choose_pooled_context(loaded, model, settings, warn), earlier_peak, settings,
+               warn),
+        limits{.context = pooler.context(),
                .vocabulary = count_rows(loaded.program, Embed::Index::token),
                .segments = count_rows(loaded.program, Embed::Index::segment)},
-        inputs(load_text(checkpoint, {.add_space_prefix = settings.add_space_prefix}), model, settings,
-               limits, warn),
-        pooler(std::move(loaded.program), limits.context, settings, warn) {}
+        inputs(std::move(text), model, settings, limits, warn) {}
 
   void run(std::span<const PooledText> texts, const EmbedOptions& options,
            const std::function<void(std::vector<float>)>& on_result) {
@@ -99,9 +100,9 @@ struct Embedder::State {
   const std::string name;
   const EmbeddingSettings model;
   const Pooling pooling;
+  Pooler pooler;
   const InputLimits limits;
   const EmbeddingInputs inputs;
-  Pooler pooler;
   std::mutex line;
   std::mutex mutex;
 };
@@ -118,13 +119,15 @@ ModelKind kind_of_model(const std::string& name, const LoadOptions& options) {
 
 Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   if (!options.weights) fail_usage("an Embedder needs its weights");
+  const int64_t earlier_peak = peak_resident_bytes();
   const Config config = read_config(options);
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
   LoadedModel loaded =
       load_configured(*checkpoint, config.values(), {.context = config.values().context, .head = false});
   for (const std::string& note : loaded.notes) warnings_of(options)(note);
-  state_ =
-      std::make_shared<State>(name, *checkpoint, std::move(loaded), config.values(), warnings_of(options));
+  LoadedText text = load_text(*checkpoint, {.add_space_prefix = config.values().add_space_prefix});
+  state_ = std::make_shared<State>(name, *checkpoint, std::move(loaded), std::move(text), earlier_peak,
+                                   config.values(), warnings_of(options));
 }
 
 int Embedder::context() const { return state_->limits.context; }

@@ -7,15 +7,16 @@
 #include <filesystem>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "config/execution_patch.h"
 #include "engine/device.h"
 #include "engine/expert_load.h"
 #include "engine/expert_settings.h"
 #include "engine/kv_choice.h"
+#include "engine/memory/opening.h"
 #include "hub/hub.h"
 #include "hub/remote_rdrr.h"
+#include "model/embedding_settings.h"
 #include "system/resources.h"
 #include "system/streams.h"
 
@@ -23,8 +24,6 @@ namespace isotone {
 namespace {
 
 constexpr size_t kMaxConfigBytes = 1 << 20;
-constexpr int kGpuChunk = 2048;
-constexpr int kGpuMixedChunk = 1024;
 
 // Before any download. Capitals, as in the names of GGUF files, become small letters.
 void check_quantize(Config& config) {
@@ -42,42 +41,6 @@ void check_quantize(Config& config) {
 // A mistyped models/name.gguf should not become a download, as owner/name:file.gguf does.
 bool can_download(const std::string& name) {
   return is_hub_name(name) && (!name.ends_with(".gguf") || name.find(':') != std::string::npos);
-}
-
-// About a quarter of a second's work, but enough rows for the kernels to run near their best.
-int choose_mixed_chunk(const Program& program, int threads) {
-  constexpr int64_t kThreadOperations = 25'000'000'000;
-  constexpr int64_t kUnit = 16;
-  const int32_t token = 0;
-  const StepSequence sequence{.rows = 1};
-  int64_t operations = 1;
-  for (const Operation& operation : program.operations) {
-    operations += count_work(program, operation.action, {{&token, 1}, {&sequence, 1}}, DType::f16).operations;
-  }
-  const int64_t rows = round_up(threads * kThreadOperations / operations, kUnit);
-  return static_cast<int>(std::clamp<int64_t>(rows, 2 * kUnit, kMaxContext));
-}
-
-// The pages that a GPU has room for are fewer than the runtime asked for.
-void fit_to_gpu(Runtime& runtime, int blocks, const Settings& settings, const Warn& warn) {
-  SchedulerOptions& schedule = runtime.schedule;
-  const int context = runtime.info.context;
-  const int context_pages = divide_up(context, schedule.blocks_per_page * kBlockPositions);
-  const int pages = blocks / schedule.blocks_per_page;
-  if (pages >= context_pages) {
-    // A tenth is left for graphs, and for steps with many outputs.
-    schedule.pages = std::max(context_pages, pages - pages / 10);
-    if (!settings.cache_positions) return;
-    warn(fmt::format("the GPU's memory holds a cache of {} positions, not {}",
-                     schedule.pages * schedule.blocks_per_page * kBlockPositions, *settings.cache_positions));
-    return;
-  }
-  const int page_blocks = divide_up(settings.page_size, kBlockPositions);
-  runtime.info.context = blocks / page_blocks * settings.page_size;
-  if (settings.kv_layout == "contiguous") schedule.blocks_per_page = runtime.info.context / kBlockPositions;
-  schedule.pages = blocks / schedule.blocks_per_page;
-  warn(fmt::format("the GPU's memory holds a context of {} tokens, not the model's {}", runtime.info.context,
-                   context));
 }
 
 }  // namespace
@@ -164,6 +127,12 @@ int choose_context(const LoadedModel& model, const Settings& settings, const War
   return context;
 }
 
+int choose_pooled_context(const LoadedModel& model, const EmbeddingSettings& embedding,
+                          const Settings& settings, const Warn& warn) {
+  return std::min(choose_context(model, settings, warn),
+                  settings.context ? kMaxContext : embedding.max_tokens.value_or(kMaxContext));
+}
+
 void require_generation(const LoadedModel& model, const std::string& name) {
   if (model.generates) return;
   fail("{}: this model is an encoder, and cannot continue a text; use `isotone embed` or `isotone rerank`",
@@ -174,55 +143,30 @@ int choose_threads(const Settings& settings) {
   return settings.threads ? *settings.threads : usable_physical_cores();
 }
 
-Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn) {
+Runtime make_runtime(LoadedModel model, const Capacity& capacity, const Settings& settings,
+                     const Warn& warn) {
   const std::string device = choose_device(settings, model.program);
-  Runtime runtime;
-  SchedulerOptions& schedule = runtime.schedule;
-  schedule.chunk = settings.chunk.value_or(is_gpu(device) ? kGpuChunk : schedule.chunk);
-  runtime.kv_store = choose_kv_store(model.program, capacity.context, settings, warn);
-  schedule.chunk = limit_chunk(model.program, runtime.kv_store, capacity.context, schedule.chunk);
-  if (capacity.shared) {
-    schedule.max_sequences = settings.max_sequences;
-    schedule.mixed_chunk = settings.mixed_chunk.value_or(
-        is_gpu(device) ? kGpuMixedChunk : choose_mixed_chunk(model.program, choose_threads(settings)));
-  }
-  schedule.max_outputs =
-      std::max(schedule.max_outputs, capacity.shared ? settings.max_sequences : capacity.sequences);
-  const CacheBudget budget(model.program, runtime.kv_store, capacity, settings, is_gpu(device));
-  budget.lay_out_pages(schedule);
-  schedule.state = budget.choose_state_shape(schedule);
-  limit_ring(model.program, runtime.kv_store, capacity.context, schedule);
-  runtime.routed = list_routed(model.program);
   const ExpertSetup experts(model.program, settings, warn);
-  runtime.kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16;
+  Opening opening = divide_memory(model.program, capacity, settings, device, warn);
+  const ExecutorOptions& options = opening.division.options;
+  Runtime runtime;
+  runtime.schedule = opening.division.schedule;
+  runtime.routed = list_routed(model.program);
+  runtime.kv_type = options.kv_type;
+  runtime.kv_store = options.kv_store;
   runtime.token_limit = model.vocabulary;
   runtime.context_key = model.context_key;
-  runtime.context_can_grow = !model.context_is_hard || capacity.context < model.context_length;
+  runtime.context_can_grow = !model.context_is_hard || opening.division.context < model.context_length;
   runtime.info = {.family = model.family,
                   .device = device,
-                  .threads = choose_threads(settings),
-                  .context = capacity.context,
+                  .threads = options.threads,
+                  .context = opening.division.context,
                   .vocabulary = model.program.values[model.program.result].width};
-  const ExecutorOptions options{
-      .threads = runtime.info.threads,
-      .max_rows = schedule.max_rows(),
-      .cache_blocks = schedule.pages * schedule.blocks_per_page,
-      .kv_type = runtime.kv_type,
-      .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32",
-      .window_blocks = schedule.state.window_blocks,
-      .state_slots = std::max(schedule.state.slots, 1),
-      .kv_store = runtime.kv_store};
   if (is_gpu(device)) {
-    GpuOptions gpu_options = gpu_options_of(settings);
+    GpuOptions& gpu_options = opening.gpu_options;
     gpu_options.token_limit = runtime.token_limit;
-    const int page_blocks = divide_up(settings.page_size, kBlockPositions);
-    const int context_blocks =
-        round_up(divide_up(capacity.context, kBlockPositions), schedule.blocks_per_page) * capacity.sequences;
-    gpu_options.least_cache_blocks =
-        capacity.may_shrink ? std::min(page_blocks, context_blocks) : context_blocks;
     std::unique_ptr<GpuExecutor> gpu =
         make_gpu_executor(std::move(model.program), options, gpu_options, settings, warn);
-    if (gpu->cache_blocks() < options.cache_blocks) fit_to_gpu(runtime, gpu->cache_blocks(), settings, warn);
     runtime.gpu = gpu.get();
     runtime.steps_ahead = gpu->steps_ahead();
     runtime.executor = std::move(gpu);
@@ -230,15 +174,17 @@ Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& setti
     runtime.executor = make_executor(std::move(model.program), options, settings, warn);
   }
   runtime.resident_experts = experts.apply(*runtime.executor);
+  runtime.account = opening.open_account(settings);
   runtime.info.kernel_set = runtime.executor->kernel_set();
   return runtime;
 }
 
-Runtime make_shared_runtime(LoadedModel model, const Checkpoint& checkpoint, const Config& config,
-                            const Warn& warn) {
+Capacity shared_capacity(const LoadedModel& model, const Config& config, const Warn& warn,
+                         Capacity capacity) {
   const Settings& settings = config.values();
-  Capacity capacity{
-      .context = choose_context(model, settings, warn), .may_shrink = !settings.context, .shared = true};
+  capacity.context = choose_context(model, settings, warn);
+  capacity.may_shrink = !settings.context;
+  capacity.shared = true;
   if (settings.cache_positions && *settings.cache_positions < capacity.context) {
     if (settings.context) {
       fail_usage("{}: a cache of {} positions cannot hold a context of {}; raise it, or lower --context",
@@ -246,10 +192,17 @@ Runtime make_shared_runtime(LoadedModel model, const Checkpoint& checkpoint, con
     }
     capacity.context = *settings.cache_positions;
   }
+  return capacity;
+}
+
+Runtime make_shared_runtime(LoadedModel model, const Checkpoint& checkpoint, const Config& config,
+                            const Warn& warn, Capacity capacity) {
+  const Settings& settings = config.values();
+  capacity = shared_capacity(model, config, warn, std::move(capacity));
   DiskOptions disk = describe_for_disk(checkpoint, model.program, config);
   Runtime runtime = make_runtime(std::move(model), capacity, settings, warn);
   runtime.disk = std::move(disk);
-  if (capacity.context == settings.cache_positions) {
+  if (runtime.info.context == settings.cache_positions) {
     runtime.context_can_grow = false;
     runtime.context_key = "kvcache.totalPositions";
   }

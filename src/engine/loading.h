@@ -9,10 +9,13 @@
 #include "config/config.h"
 #include "engine/cache_state.h"
 #include "engine/disk/identity.h"
+#include "engine/memory/account.h"
 #include "engine/warn.h"
 #include "model/load.h"
 
 namespace isotone {
+
+struct EmbeddingSettings;
 
 // The user's settings. Gives the one warning about those without effect.
 Config read_config(const LoadOptions& options);
@@ -29,6 +32,9 @@ LoadedModel load_configured(const Checkpoint& checkpoint, const Settings& settin
                             ModelOptions options = {});
 
 int choose_context(const LoadedModel& model, const Settings& settings, const Warn& warn);
+// An embedder's, which by default is also no longer than its own settings say.
+int choose_pooled_context(const LoadedModel& model, const EmbeddingSettings& embedding,
+                          const Settings& settings, const Warn& warn);
 int choose_threads(const Settings& settings);
 
 // Throws for an encoder.
@@ -48,11 +54,14 @@ struct Runtime {
   std::string context_key;  // the model's own setting for its context
   ModelInfo info;           // but for what depends on the tokenizer
   DiskOptions disk;
+  std::shared_ptr<MemoryAccount> account;
 };
 
-Runtime make_runtime(LoadedModel model, Capacity capacity, const Settings& settings, const Warn& warn);
-// For any number of requests, with the disk cache if the settings name one.
+Runtime make_runtime(LoadedModel model, const Capacity& capacity, const Settings& settings, const Warn& warn);
+// For any number of requests. Of `capacity`, only the tenants and the earlier peak are kept.
+Capacity shared_capacity(const LoadedModel& model, const Config& config, const Warn& warn, Capacity capacity);
+// With that capacity, and the disk cache if the settings name one.
 Runtime make_shared_runtime(LoadedModel model, const Checkpoint& checkpoint, const Config& config,
-                            const Warn& warn);
+                            const Warn& warn, Capacity capacity = {});
 
 }  // namespace isotone

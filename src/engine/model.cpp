@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "engine/memory/room.h"
 #include "engine/model_state.h"
 #include "engine/reply_builder.h"
 #include "engine/reply_grammar.h"
@@ -27,6 +28,7 @@ void warn_about_text(const Settings& settings, const LoadedText& text, const War
 
 Model::State::State(const std::string& name, const LoadOptions& options)
     : warn(warnings_of(options)), config(read_config(options)) {
+  Capacity capacity{.earlier_peak = peak_resident_bytes()};
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
   const Stopwatch loading;
   const Settings& settings = config.values();
@@ -37,7 +39,9 @@ Model::State::State(const std::string& name, const LoadOptions& options)
     LoadedModel model = load_configured(*checkpoint, settings);
     require_generation(model, name);
     for (const std::string& note : model.notes) warn(note);
-    Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn);
+    if (is_tight(settings, model.program)) reading.wait();
+    Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn, std::move(capacity));
+    account = runtime.account;
     info = runtime.info;
     loaded_engine = std::make_unique<Engine>(std::move(runtime), warn);
   }

@@ -24,6 +24,7 @@ struct Model::State {
   std::unique_ptr<const Prompts> prompts;
   std::optional<grammar::Compiler> grammars;  // if there is a tokenizer
   std::unique_ptr<Engine> loaded_engine;
+  std::shared_ptr<MemoryAccount> account;  // null without the weights
   ModelInfo info;
   double load_ms = 0;
 };

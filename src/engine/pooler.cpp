@@ -7,15 +7,15 @@
 #include "base/arithmetic.h"
 #include "engine/device.h"
 #include "engine/kv_choice.h"
-#include "engine/loading.h"
+#include "engine/memory/opening.h"
 #include "program/kv_layout.h"
 
 namespace isotone {
 namespace {
 
 // Each text in a step needs a cache block, and in a recurrent model a state that takes megabytes.
-constexpr size_t kMostTexts = 64;
-constexpr size_t kMostRecurrentTexts = 8;
+constexpr int kMostTexts = 64;
+constexpr int kMostRecurrentTexts = 8;
 
 int length_of(const PooledText& text) { return static_cast<int>(text.tokens.ids.size()); }
 
@@ -27,25 +27,34 @@ std::pair<int, int> pooled_positions(const PooledText& text, Pooling pooling) {
 
 }  // namespace
 
-Pooler::Pooler(Program program, int context, const Settings& settings, const Warn& warn)
+Capacity pooled_capacity(const Program& program, int context, const Settings& settings) {
+  return {.context = context,
+          .sequences = program.state_layers.empty() ? kMostTexts : kMostRecurrentTexts,
+          .may_shrink = !settings.context,
+          .pooled = true};
+}
+
+Pooler::Pooler(Program program, int context, int64_t earlier_peak, const Settings& settings, const Warn& warn)
     : width_(program.values[program.result].width),
-      chunk_(settings.chunk.value_or(SchedulerOptions().chunk)),
-      max_rows_(is_causal(program) ? chunk_ : std::max(chunk_, context)),
-      max_texts_(program.state_layers.empty() ? kMostTexts : kMostRecurrentTexts),
-      blocks_(divide_up(std::max(chunk_, context), kBlockPositions) + max_texts_) {
+      max_texts_(pooled_capacity(program, context, settings).sequences) {
+  Capacity capacity = pooled_capacity(program, context, settings);
+  capacity.earlier_peak = earlier_peak;
+  const std::string device = choose_device(settings, program);
+  const Opening opening = divide_memory(program, capacity, settings, device, warn);
+  const ExecutorOptions& options = opening.division.options;
+  context_ = opening.division.context;
+  chunk_ = opening.division.schedule.chunk;
+  max_rows_ = options.max_rows;
+  blocks_.resize(options.cache_blocks);
   std::iota(blocks_.begin(), blocks_.end(), 0);
-  const ExecutorOptions options{
-      .threads = choose_threads(settings),
-      .max_rows = max_rows_,
-      .cache_blocks = static_cast<int>(blocks_.size()),
-      .kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16,
-      .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32",
-      .state_slots = static_cast<int>(max_texts_)};
   if (const KvStore store = read_kv_store(settings); store.kind != KvStore::Kind::floats) {
     warn("an embedder keeps no keys or values between texts, so it uses f16, not " +
          kv_store_name(store, DType::f16));
   }
-  executor_ = make_executor(std::move(program), options, settings, warn);
+  executor_ = is_gpu(device)
+                  ? make_gpu_executor(std::move(program), options, opening.gpu_options, settings, warn)
+                  : make_executor(std::move(program), options, settings, warn);
+  account_ = opening.open_account(settings);
 }
 
 std::vector<std::vector<float>> Pooler::run_first(std::span<const PooledText> texts, Pooling pooling) {

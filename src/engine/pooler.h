@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "config/settings.h"
+#include "engine/cache_state.h"
+#include "engine/memory/account.h"
 #include "engine/warn.h"
 #include "model/embedding_settings.h"
 #include "program/executor.h"
@@ -18,10 +20,16 @@ struct PooledText {
   int first_pooled = 0;  // the tokens before it take no part in pooling; less than their number
 };
 
+Capacity pooled_capacity(const Program& program, int context, const Settings& settings);
+
 // Used from one thread at a time. Nothing is kept from one text to the next.
 class Pooler {
  public:
-  Pooler(Program program, int context, const Settings& settings, const Warn& warn);
+  // `earlier_peak` is as in Capacity.
+  Pooler(Program program, int context, int64_t earlier_peak, const Settings& settings, const Warn& warn);
+
+  // The one asked for, or less if that was a default and memory is short.
+  int context() const { return context_; }
 
   // The results of the first texts: as many as share a step, and at least one.
   std::vector<std::vector<float>> run_first(std::span<const PooledText> texts, Pooling pooling);
@@ -34,11 +42,13 @@ class Pooler {
                 std::span<std::vector<double>> sums);
 
   int width_;
-  int chunk_;
-  int max_rows_;  // a model that looks ahead takes a whole text in one step, whatever the chunk
+  int context_ = 0;
+  int chunk_ = 0;
+  int max_rows_ = 0;  // a model that looks ahead takes a whole text in one step, whatever the chunk
   size_t max_texts_;
   std::vector<int32_t> blocks_;  // 0, 1, 2, ...
   std::unique_ptr<Executor> executor_;
+  std::shared_ptr<MemoryAccount> account_;
 };
 
 }  // namespace isotone

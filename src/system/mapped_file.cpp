@@ -42,11 +42,12 @@ MappedFile::~MappedFile() {
 
 void MappedFile::release(std::span<const std::byte> part) const {
   if (part.empty()) return;
-  // A fault maps its neighbours too, so the range is widened to the kernel's fault-around window.
-  constexpr size_t kWindow = 64 << 10;
+  // A fault maps its neighbours too, and the whole of a large folio of the page cache.
+  constexpr size_t kNeighbours = 64 << 10;
+  constexpr size_t kFolio = 2 << 20;
   const size_t offset = part.data() - data_;
-  const size_t begin = offset / kWindow * kWindow;
-  const size_t end = std::min(size_, round_up(offset + part.size(), kWindow));
+  const size_t begin = (offset - std::min(offset, kNeighbours)) / kFolio * kFolio;
+  const size_t end = std::min(size_, round_up(offset + part.size() + kNeighbours, kFolio));
   madvise(data_ + begin, end - begin, MADV_DONTNEED);
 }
 

@@ -1,6 +1,7 @@
 #include "system/resources.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -41,11 +42,22 @@ int64_t cores_in_mask() {
   return static_cast<int64_t>(cores.size());
 }
 
-// The folders of the process's control group, in version 2, and of its ancestors. Any may hold a limit.
-std::vector<std::string> control_groups() {
+// The number on the line that starts with `name`; 0 if there is none.
+int64_t named_number(const std::string& path, std::string_view name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(name)) return leading_number(line.substr(name.size()));
+  }
+  return 0;
+}
+
+// The folders of the process's control group and of its ancestors, any of which may hold a limit. `marker`
+// precedes the group in /proc/self/cgroup, and `mount` is where its hierarchy lies.
+std::vector<std::string> control_groups(const std::string& root = "", std::string_view marker = "0::",
+                                        const std::string& mount = "/sys/fs/cgroup") {
   std::vector<std::string> folders;
-  for (std::string group = text_after("/proc/self/cgroup", "0::");; group.resize(group.rfind('/'))) {
-    folders.push_back("/sys/fs/cgroup" + group);
+  for (std::string group = text_after(root + "/proc/self/cgroup", marker);; group.resize(group.rfind('/'))) {
+    folders.push_back(fmt::format("{}{}{}", root, mount, group));
     if (group.find('/') == std::string::npos) return folders;
   }
 }
@@ -70,14 +82,40 @@ int usable_physical_cores() {
   return static_cast<int>(std::max<int64_t>(1, std::min(cores_in_mask(), cores_in_quota())));
 }
 
-int64_t available_memory_bytes() {
-  int64_t bytes = leading_number(text_after("/proc/meminfo", "MemAvailable:")) * 1024;
-  const auto limit = [&](const std::string& path) {
-    if (const int64_t most = leading_number(text_after(path)); most > 0) bytes = std::min(bytes, most);
+int64_t available_memory_bytes(const std::string& root) {
+  constexpr int64_t kUnknown = int64_t{1} << 50;
+  int64_t bytes = named_number(root + "/proc/meminfo", "MemAvailable:") * 1024;
+  if (bytes == 0) bytes = kUnknown;
+  // A group's usage includes its page cache, which the kernel gives back on demand.
+  const auto limit = [&](const std::string& group, const char* most_file, const char* used_file,
+                         const std::string& prefix) {
+    const int64_t most = leading_number(text_after(group + most_file));
+    if (most <= 0 || most >= kUnknown) return;
+    const int64_t cached = named_number(group + "/memory.stat", prefix + "active_file ") +
+                           named_number(group + "/memory.stat", prefix + "inactive_file ");
+    const int64_t used = std::max<int64_t>(0, leading_number(text_after(group + used_file)) - cached);
+    bytes = std::min(bytes, std::max<int64_t>(0, most - used));
   };
-  limit("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-  for (const std::string& group : control_groups()) limit(group + "/memory.max");
+  for (const std::string& group : control_groups(root, ":memory:", "/sys/fs/cgroup/memory"))
+    limit(group, "/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_");
+  for (const std::string& group : control_groups(root)) {
+    limit(group, "/memory.max", "/memory.current", "");
+    limit(group, "/memory.high", "/memory.current", "");
+  }
   return bytes;
+}
+
+int64_t resident_bytes() { return named_number("/proc/self/status", "VmRSS:") * 1024; }
+
+void keep_heap_small() {
+#ifdef __GLIBC__
+  // Otherwise each thread has a heap of its own, and freed blocks of up to 32 MiB stay in it.
+  constexpr int kLargeBlock = 256 << 10;
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, kLargeBlock);
+  mallopt(M_TRIM_THRESHOLD, 4 * kLargeBlock);
+  malloc_trim(0);
+#endif
 }
 
 // getrusage() would count the parent's peak from before exec.

@@ -108,6 +108,7 @@ class Transposed final : public Matrix::Source {
   }
   // Every row has a part in every page.
   void release(int64_t /*first*/, int64_t /*count*/) const override { inner_.release(0, inner_.rows()); }
+  bool scatters() const override { return true; }
 
  private:
   template <int64_t kSize>
@@ -150,6 +151,7 @@ class Alternate final : public Matrix::Source {
   void release(int64_t first, int64_t count) const override {
     if (count > 0) inner_.release(2 * first, 2 * count - 1);
   }
+  bool scatters() const override { return is_scattered(inner_); }
 
  private:
   Matrix inner_;
@@ -173,6 +175,7 @@ class Converted final : public Matrix::Source {
     return scratch;
   }
   void release(int64_t first, int64_t count) const override { inner_.release(first, count); }
+  bool scatters() const override { return is_scattered(inner_); }
 
  private:
   Matrix inner_;

@@ -22,6 +22,8 @@ class Matrix::Source {
   static std::optional<FileBytes> locate_rows(const Matrix& matrix, int64_t first, int64_t count) {
     return matrix.source_->locate(matrix.first_row_ + first, count);
   }
+  // Whether each row is spread through the stored tensor, so that reading one reads them all.
+  static bool is_scattered(const Matrix& matrix) { return matrix.source_->scatters(); }
   static Matrix make_matrix(DType type, int64_t rows, int64_t columns, std::shared_ptr<const Source> source) {
     return {type, rows, columns, std::move(source)};
   }
@@ -32,6 +34,7 @@ class Matrix::Source {
                                           FileAccess access) const = 0;
   virtual void release(int64_t first, int64_t count) const = 0;
   virtual std::optional<FileBytes> locate(int64_t /*first*/, int64_t /*count*/) const { return std::nullopt; }
+  virtual bool scatters() const { return false; }
   // Where read() rounds what is stored, the rows without that rounding. Conversions start from them.
   virtual std::optional<Matrix> exact() const { return std::nullopt; }
 };

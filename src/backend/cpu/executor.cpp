@@ -29,8 +29,8 @@ size_t stage_length(std::span<const Operation> operations) {
 
 class CpuExecutor final : public StoppableExecutor {
  public:
-  CpuExecutor(Program program, const ExecutorOptions& options, const KernelSet& kernels)
-      : machine_(fuse(std::move(program)), options, kernels) {
+  CpuExecutor(Program program, const ExecutorOptions& options, const KernelSet& kernels, bool dry = false)
+      : machine_(fuse(std::move(program)), options, kernels, dry) {
     for (std::span<const Operation> left = machine_.program.operations; !left.empty();) {
       const std::span<const Operation> operations = left.first(stage_length(left));
       left = left.subspan(operations.size());
@@ -117,6 +117,15 @@ class CpuExecutor final : public StoppableExecutor {
     return kernels;
   }
 
+  Compiled describe() const {
+    return {.forms = forms_,
+            .shared_bytes = machine_.shared_bytes,
+            .worker_bytes = byte_size(DType::f32, machine_.scratch_floats),
+            .block_bytes = machine_.cache.part_bytes(CachePart::block),
+            .window_block_bytes = machine_.cache.part_bytes(CachePart::window_block),
+            .slot_bytes = part_bytes(CachePart::state)};
+  }
+
  private:
   struct CompiledStage {
     Stage stage;
@@ -148,6 +157,7 @@ class CpuExecutor final : public StoppableExecutor {
           lifetimes.push_back({checked_multiply(row_bytes, machine_.options.max_rows, operation.id), i,
                                std::max(i, last_read[value])});
           forms.emplace_back(&buffer, operand);
+          forms_.push_back({.row_bytes = row_bytes, .rows = machine_.program.values[value].rows});
         };
         if (buffer.keeps_floats && value != machine_.program.result)
           add(nullptr, byte_size(DType::f32, buffer.width));
@@ -164,6 +174,7 @@ class CpuExecutor final : public StoppableExecutor {
     machine_.shared = arena_.data() + shared_offset;
     machine_.scratch_memory = reinterpret_cast<float*>(arena_.data() + scratch_offset);
     for (size_t i = 0; i < forms.size(); ++i) {
+      forms_[i].offset = plan.offsets[i];
       std::byte* data = arena_.data() + plan.offsets[i];
       if (forms[i].second != nullptr) {
         forms[i].second->data = data;
@@ -197,6 +208,7 @@ class CpuExecutor final : public StoppableExecutor {
   Machine machine_;
   std::vector<CompiledStage> stages_;
   Pages arena_;
+  std::vector<Compiled::Form> forms_;
   bool has_run_ = false;
 };
 
@@ -205,6 +217,10 @@ class CpuExecutor final : public StoppableExecutor {
 std::unique_ptr<Executor> make_executor(Program program, const ExecutorOptions& options,
                                         const KernelSet& kernels) {
   return std::make_unique<CpuExecutor>(std::move(program), options, kernels);
+}
+
+Compiled compile_dry(Program program, const ExecutorOptions& options, const KernelSet& kernels) {
+  return CpuExecutor(std::move(program), options, kernels, /*dry=*/true).describe();
 }
 
 }  // namespace isotone::cpu

@@ -31,6 +31,7 @@ class Products {
     for (const Operation& operation : operations) {
       projections_.push_back(describe(operation));
       projections_.back().first_row = rows_;
+      machine.weights.add_windows(projections_.back().weight, projections_.back().up, windows_);
       rows_ = static_cast<int>(
           checked_add(rows_, round_up(projections_.back().output->width, kChunk), operation.id));
     }
@@ -40,11 +41,20 @@ class Products {
   void operator()() {
     const int tokens = input_.rows;
     if (tokens == 0) return;
-    cut_bands({.rows = rows_,
+    for (const Window& window : windows_) run_window(window, tokens);
+  }
+
+  const std::string& detail() const { return detail_; }
+
+ private:
+  void run_window(const Window& window, int tokens) {
+    machine_.weights.open(window);
+    cut_bands({.rows = window.rows,
                .matrices = projections_[0].up == kNone ? 1 : 2,
                .tokens = tokens,
                .threads = machine_.pool.size()},
               bounds_);
+    for (int& bound : bounds_) bound += window.first_row;
     const int bands = static_cast<int>(bounds_.size()) - 1;
     const int run = task_tokens(tokens);
     machine_.pool.run(bands * divide_up(tokens, run), [&](int task, int worker) {
@@ -58,9 +68,6 @@ class Products {
     });
   }
 
-  const std::string& detail() const { return detail_; }
-
- private:
   struct Patch {
     int first_row;
     int rows;
@@ -135,6 +142,7 @@ class Products {
   Buffer& input_;
   std::vector<Projection> projections_;
   int rows_ = 0;
+  std::vector<Window> windows_;
   std::vector<int> bounds_;
   std::string detail_;
 };

@@ -7,12 +7,12 @@
 
 namespace isotone::cpu {
 
-Machine::Machine(Program source, const ExecutorOptions& settings, const KernelSet& set)
+Machine::Machine(Program source, const ExecutorOptions& settings, const KernelSet& set, bool dry)
     : program(std::move(source)),
       options(settings),
       kernels(set),
       pool(settings.threads),
-      weights(program, pool),
+      weights(program, pool, options, dry),
       cache(program, settings) {
   for (const Value& value : program.values) buffers.push_back({.width = value.width});
   for (const Rotary& rotary : program.rotaries) {

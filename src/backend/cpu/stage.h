@@ -27,7 +27,7 @@ struct RowPlace {
 
 // What stages share. They keep a reference to it, and state their needs in it when they are made.
 struct Machine {
-  Machine(Program source, const ExecutorOptions& settings, const KernelSet& set);
+  Machine(Program source, const ExecutorOptions& settings, const KernelSet& set, bool dry = false);
 
   Program program;
   ExecutorOptions options;

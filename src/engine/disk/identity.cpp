@@ -32,6 +32,8 @@ constexpr int64_t kSettledNanoseconds = 2'000'000'000;
 // program and the kernel set. Any other setting counts, so a new one is safe until it is listed.
 constexpr auto kIrrelevant = std::to_array<std::string_view>(
     {"batching.", "chatTemplate.", "engine.chunk", "engine.device", "engine.maxSequences",
+     "engine.memory", "engine.gpuMemory", "largeWeights.enabled", "largeWeights.lmHeadChunkRows",
+     "largeWeights.safetyRatio",
      "engine.mixedChunk", "engine.threads", "generation.", "kernelPath", "kvcache.directory",
      "kvcache.layout", "kvcache.maxSeqLen", "kvcache.pageSize", "kvcache.totalPositions", "moe.cache.",
      "learning.", "sampling.", "tokenizer."});

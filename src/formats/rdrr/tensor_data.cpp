@@ -104,6 +104,7 @@ class Decoded final : public Matrix::Source {
     return scratch;
   }
   void release(int64_t first, int64_t count) const override { blocks_.release(first, count); }
+  bool scatters() const override { return blocks_.storage.layout == RdrrLayout::column; }
 
  private:
   // Decodes `count` values from the `first`, to places `step` floats apart.

@@ -1,0 +1,208 @@
+#include "engine/memory/layout.h"
+
+#include <algorithm>
+
+#include "backend/cpu/footprint.h"
+#include "base/arithmetic.h"
+#include "engine/device.h"
+#include "engine/kv_choice.h"
+#include "engine/loading.h"
+#include "model/embedding_settings.h"
+
+namespace isotone {
+namespace {
+
+constexpr int kGpuChunk = 2048;
+constexpr int kGpuMixedChunk = 1024;
+constexpr int64_t kMebibyte = 1 << 20;
+
+// About a quarter of a second's work, but enough rows for the kernels to run near their best.
+int choose_mixed_chunk(const Program& program, int threads) {
+  constexpr int64_t kThreadOperations = 25'000'000'000;
+  constexpr int64_t kUnit = 16;
+  const int32_t token = 0;
+  const StepSequence sequence{.rows = 1};
+  int64_t operations = 1;
+  for (const Operation& operation : program.operations) {
+    operations += count_work(program, operation.action, {{&token, 1}, {&sequence, 1}}, DType::f16).operations;
+  }
+  const int64_t rows = round_up(threads * kThreadOperations / operations, kUnit);
+  return static_cast<int>(std::clamp<int64_t>(rows, 2 * kUnit, kMaxContext));
+}
+
+SchedulerOptions size_steps(const Demand& demand, int context, int chunk) {
+  const Capacity& capacity = demand.capacity;
+  const Settings& settings = demand.settings;
+  SchedulerOptions schedule{.chunk = limit_chunk(demand.program, demand.store, capacity.context, chunk)};
+  if (capacity.shared) {
+    schedule.max_sequences = settings.max_sequences;
+    schedule.mixed_chunk = settings.mixed_chunk.value_or(
+        demand.on_gpu ? kGpuMixedChunk : choose_mixed_chunk(demand.program, demand.threads));
+  }
+  schedule.max_outputs =
+      std::max(schedule.max_outputs, capacity.shared ? settings.max_sequences : capacity.sequences);
+  // A model that looks ahead takes a whole text in one step, whatever the chunk.
+  if (capacity.pooled) schedule.max_outputs = is_causal(demand.program) ? chunk : std::max(chunk, context);
+  return schedule;
+}
+
+ExecutorOptions executor_options(const Demand& demand, const SchedulerOptions& schedule) {
+  const Settings& settings = demand.settings;
+  return {.threads = demand.threads,
+          .max_rows = demand.capacity.pooled ? schedule.max_outputs : schedule.max_rows(),
+          .cache_blocks = schedule.pages * schedule.blocks_per_page,
+          .kv_type = settings.kv_type == "f32" ? DType::f32 : DType::f16,
+          .f32_activations = settings.activation_type == "f32" || settings.quantize == "f32",
+          .kernel_set = settings.kernel_path,
+          .window_blocks = schedule.state.window_blocks,
+          .state_slots = std::max(schedule.state.slots, 1),
+          .kv_store = demand.store,
+          .placement = {.head_chunk_rows = settings.head_chunk_rows.value_or(0)}};
+}
+
+// Code that has yet to run, threads' stacks, the compiled program, the sampler, a grammar's tree of tokens
+// and its masks, and the tokens of every sequence in the cache.
+MemoryUse bookkeeping(const Demand& demand, int64_t positions) {
+  const Program& program = demand.program;
+  const int64_t vocabulary = demand.capacity.pooled ? 0 : program.values[program.result].width;
+  const int64_t certain =
+      2 * kMebibyte + demand.threads * (kMebibyte / 16) + std::ssize(program.weights) * 256 + vocabulary * 8;
+  return {.name = "bookkeeping",
+          .bytes = certain + 6 * kMebibyte + vocabulary * 96 + positions * 32,
+          .lone_bytes = certain};
+}
+
+}  // namespace
+
+int wanted_chunk(const Demand& demand) {
+  return demand.settings.chunk.value_or(demand.on_gpu && !demand.capacity.pooled ? kGpuChunk
+                                                                                 : SchedulerOptions().chunk);
+}
+
+GpuOptions gpu_options_for(const Demand& demand, const SchedulerOptions& schedule) {
+  GpuOptions options = gpu_options_of(demand.settings);
+  options.max_outputs = schedule.max_outputs;
+  options.max_draws = demand.capacity.pooled ? 0 : schedule.max_outputs;
+  if (demand.settings.gpu_memory && !demand.capacity.counted)
+    options.memory_limit = demand.settings.gpu_memory->bytes;
+  return options;
+}
+
+Layout::Layout(const Demand& demand, int context, int chunk)
+    : demand_(demand), context_(context), schedule_(size_steps(demand, context, chunk)) {
+  size_pools(0);
+  const ExecutorOptions least = options();
+  if (demand.on_gpu) {
+    parts_ = {.block = cuda_part_bytes(demand.program, least, CachePart::block),
+              .window_block = cuda_part_bytes(demand.program, least, CachePart::window_block),
+              .slot = cuda_part_bytes(demand.program, least, CachePart::state)};
+    footprint_ =
+        cuda_footprint(demand.program, least, gpu_options_for(demand, schedule_), demand.multiprocessors);
+    return;
+  }
+  const CpuFootprint cpu =
+      cpu_footprint(demand.program, least, {.context = context, .outputs = schedule_.max_outputs});
+  footprint_ = cpu.footprint;
+  rare_scratch_ = cpu.rarely_used;
+  parts_ = {.block = cpu.block_bytes, .window_block = cpu.window_block_bytes, .slot = cpu.slot_bytes};
+}
+
+void Layout::size_pools(int64_t spare_bytes) {
+  PartBytes parts = parts_;
+  for (const Tenant& tenant : demand_.capacity.tenants) {
+    if (tenant.on_device || !demand_.on_gpu) parts.block += tenant.position_bytes * kBlockPositions;
+  }
+  Capacity capacity = demand_.capacity;
+  capacity.context = context_;
+  const CacheBudget budget(demand_.program, demand_.store, capacity, demand_.settings,
+                           {.spare_bytes = spare_bytes, .parts = parts, .on_gpu = demand_.on_gpu});
+  budget.size_pools(schedule_);
+  limit_ring(demand_.program, demand_.store, demand_.capacity.context, schedule_);
+}
+
+int64_t Layout::pool_bytes(int64_t part_bytes, int64_t count) const {
+  return demand_.on_gpu ? cuda_pool_bytes(part_bytes, count)
+                        : checked_multiply(part_bytes, count, "the cache");
+}
+
+void Layout::grow(int64_t bytes) { size_pools(bytes); }
+
+ExecutorOptions Layout::options() const { return executor_options(demand_, schedule_); }
+
+WeightPlacer Layout::placer() const {
+  return {demand_.program, footprint_, demand_.settings, demand_.on_gpu};
+}
+
+std::vector<MemoryUse> Layout::uses() const {
+  const Settings& settings = demand_.settings;
+  const StateShape& state = schedule_.state;
+  const int64_t blocks = int64_t{schedule_.pages} * schedule_.blocks_per_page;
+  const int64_t context_blocks = divide_up(context_, kBlockPositions);
+  // A lone request holds a window and a step, and a snapshot of its state beside the state itself.
+  const int64_t lone_windows = std::min<int64_t>(
+      {state.window_blocks, context_blocks, divide_up(2 * state.window + schedule_.chunk, kBlockPositions)});
+  const int64_t row_bytes = byte_size(DType::f32, demand_.program.values[demand_.program.result].width);
+  std::vector<MemoryUse> uses{
+      {"keys and values", true,
+       pool_bytes(parts_.block, blocks) + pool_bytes(parts_.window_block, state.window_blocks),
+       context_blocks * parts_.block + lone_windows * parts_.window_block},
+      {"recurrent state", true, pool_bytes(parts_.slot, state.slots), std::min(state.slots, 2) * parts_.slot},
+      {"activations and scratch", true, footprint_.fixed, footprint_.fixed - rare_scratch_},
+      {"staging for the GPU", false, footprint_.host, footprint_.host},
+      {"results", false, schedule_.max_outputs * row_bytes,
+       (demand_.capacity.pooled ? schedule_.max_outputs : 1) * row_bytes},
+      bookkeeping(demand_, blocks * kBlockPositions)};
+  if (demand_.capacity.shared && !settings.cache_directory.empty()) {
+    // One batch is written while another is read, and each has its checksum taken through a mapping.
+    const int64_t batch = std::max(32 * kMebibyte, parts_.block + parts_.window_block) + parts_.slot;
+    uses.push_back({"the disk cache's buffers", false, 3 * batch, batch});
+  }
+  for (const Tenant& tenant : demand_.capacity.tenants) {
+    uses.push_back({tenant.name, tenant.on_device,
+                    tenant.bytes + tenant.position_bytes * blocks * kBlockPositions,
+                    tenant.bytes + tenant.position_bytes * context_});
+  }
+  if (settings.memory_reserve) uses.push_back({"reserve", false, settings.memory_reserve->bytes, 0});
+  // A GPU's pools are claimed whole.
+  for (MemoryUse& use : uses) {
+    use.on_device = use.on_device && demand_.on_gpu;
+    if (use.on_device) use.lone_bytes = use.bytes;
+  }
+  return uses;
+}
+
+int64_t Layout::device_bytes() const {
+  int64_t bytes = 0;
+  for (const MemoryUse& use : uses()) bytes += use.on_device == demand_.on_gpu ? use.bytes : 0;
+  return bytes;
+}
+
+int64_t Layout::host_bytes() const {
+  int64_t bytes = 0;
+  for (const MemoryUse& use : uses()) bytes += use.on_device == demand_.on_gpu ? 0 : use.bytes;
+  return bytes;
+}
+
+Tenant draft_tenant(const Program& program, const Settings& settings) {
+  const Capacity capacity{.context = kBlockPositions};
+  const bool on_gpu = is_gpu(choose_device(settings, program));
+  // A tiered store is never larger than f16.
+  const KvStore store = read_kv_store(settings);
+  const Demand demand{.program = program,
+                      .capacity = capacity,
+                      .settings = settings,
+                      .on_gpu = on_gpu,
+                      .threads = choose_threads(settings),
+                      .store = store.kind == KvStore::Kind::tiered ? KvStore() : store,
+                      .multiprocessors = on_gpu ? query_gpu_memory().multiprocessors : 0};
+  const Layout layout(demand, capacity.context, wanted_chunk(demand));
+  const Footprint& footprint = layout.footprint();
+  // With so short a context there is no window pool, so every layer counts for every position.
+  return {.name = "the draft model",
+          .bytes = layout.device_bytes() + footprint.matrices + footprint.head + footprint.embedding +
+                   footprint.experts,
+          .position_bytes = divide_up<int64_t>(layout.parts().block, kBlockPositions),
+          .on_device = true};
+}
+
+}  // namespace isotone
