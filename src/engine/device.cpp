@@ -86,8 +86,6 @@ GpuOptions gpu_options_of(const Settings& settings) {
 std::unique_ptr<GpuExecutor> make_gpu_executor(Program program, ExecutorOptions options,
                                                const GpuOptions& gpu_options, const Settings& settings,
                                                const Warn& warn) {
-  if (options.kv_store.kind != KvStore::Kind::floats)
-    fail("the GPU stores keys and values only as f16 or f32; use --device cpu");
   choose_kernel_sets(usable_cuda_kernel_sets(), settings, warn, program, options);
   return make_cuda_executor(std::move(program), options, gpu_options);
 }

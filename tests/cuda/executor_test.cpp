@@ -50,7 +50,7 @@ TEST_P(GpuTest, EveryTileOfAProductGivesTheSameBits) {
     const Logits expected = run_alone(*exact, program, Tokens(tokens.begin(), tokens.begin() + 8));
     EXPECT_LT(relative_error(Logits(whole.begin(), whole.begin() + std::ssize(expected)), expected, 8), 3e-3)
         << info(type).name;
-    for (const int chunk : {1, 2, 3, 20, 50, 100, 400}) {
+    for (const int chunk : {1, 2, 3, 4, 7, 8, 20, 50, 100, 400}) {
       const Logits part =
           run_alone(*executor, program, Tokens(tokens.begin(), tokens.begin() + 2 * chunk + 1), chunk);
       EXPECT_TRUE(same_bits(part, Logits(whole.begin(), whole.begin() + std::ssize(part))))
@@ -105,6 +105,24 @@ TEST_P(GpuTest, ARowThatOverflowsF16IsRescaledAndCounted) {
                         Logits(together.end() - 64, together.end())));
   const auto unguarded = compile(program, {.keep_f32_tables = true, .f16_threshold = kInfinity});
   EXPECT_FALSE(std::isfinite(run_alone(*unguarded, program, {1})[0]));
+}
+
+// Such rows are narrowed together, or a segment at a time by blocks that never see a whole row.
+TEST_P(GpuTest, AFewRowsThatOverflowF16AreRescaledAsOneIs) {
+  for (const int width : {512, 5000}) {
+    RandomProgram build(3);
+    const ValueId product = build.add(
+        Matmul{.input = uneven_input(build, width), .weight = build.weight(DType::f16, 300, width)});
+    const Program program = build.finish(build.add(Add{.left = product, .right = build.input(300)}));
+    const Tokens tokens{0, 1, 3, 4, 5, 6, 7, 8, 1, 1, 9, 10};
+    const auto executor = compile(program, {.keep_f32_tables = true});
+    const Logits alone = run_alone(*executor, program, tokens, 1);
+    for (const int chunk : {3, 4, 7}) {
+      const int64_t before = executor->statistics().rescaled_rows;
+      EXPECT_TRUE(same_bits(run_alone(*executor, program, tokens, chunk), alone)) << width << ", " << chunk;
+      EXPECT_EQ(executor->statistics().rescaled_rows - before, 3) << width << ", " << chunk;
+    }
+  }
 }
 
 TEST_P(GpuTest, QueriesAndWeightsThatOverflowF16AreRescaled) {

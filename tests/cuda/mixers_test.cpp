@@ -2,6 +2,7 @@
 #include "backend/programs.h"
 #include "backend/reference/reference.h"
 #include "cuda/gpu_test.h"
+#include "program/kv_layout.h"
 
 namespace isotone::testing {
 namespace {
@@ -66,6 +67,31 @@ TEST_P(GpuTest, VariedAttentionLooksBothWaysWithinItsOwnSequence) {
       const Logits expected = run_alone(*make_reference_executor(program, {}), program, texts[i], 1024);
       EXPECT_LT(relative_error(together[i], expected, texts[i].size()), 5e-3) << i;
       EXPECT_TRUE(same_bits(run_alone(*executor, program, texts[i], 1024), together[i])) << i;
+    }
+  }
+}
+
+TEST_P(GpuTest, EveryStoreGivesTheSameBitsInBothKernelsForEveryHeadSize) {
+  using Kind = KvStore::Kind;
+  const Tokens tokens = random_tokens(700, 1);
+  for (const KvStore& store : {KvStore{Kind::quantised, 8}, KvStore{Kind::quantised, 4},
+                               KvStore{Kind::tiered, 4, 100}, KvStore{Kind::basis, 4}}) {
+    ExecutorOptions options = kPooled;
+    options.kv_store = store;
+    for (const Variant& variant :
+         {Variant{.group = 3}, Variant{.head_dim = 128, .group = 1, .soft_cap = 2, .sinks = true},
+          Variant{.head_dim = 256, .group = 1, .window = 300}, Variant{.head_dim = 300, .group = 1}}) {
+      SCOPED_TRACE(kv_store_name(store, DType::f16) + ", heads of " + std::to_string(variant.head_dim));
+      const Program program = attention_with(variant);
+      const auto executor = compile(program, {.keep_f32_tables = true}, options);
+      const Logits whole = run_alone(*executor, program, tokens, 700);
+      const Logits expected = run_reference(program, Tokens(tokens.begin(), tokens.begin() + 200), options);
+      EXPECT_LT(relative_error(Logits(whole.begin(), whole.begin() + std::ssize(expected)), expected, 200),
+                5e-3);
+      for (const int chunk : {13, 177}) {
+        EXPECT_TRUE(same_bits(run_batch(*executor, program, {random_tokens(70, 2), tokens}, chunk)[1], whole))
+            << "chunks of " << chunk;
+      }
     }
   }
 }

@@ -99,6 +99,31 @@ TEST_P(GpuTest, SeededTextIsTheSameWithAndWithoutGraphsAndRunAhead) {
   }
 }
 
+TEST_P(GpuTest, EveryStoreIsCloseToTheReferenceAndRunsAheadWithTheSameText) {
+  for (const std::string store : {"q8", "q4", "tiered", "basis"}) {
+    for (const char* fixture : {"llama", "qwen3"}) {
+      SCOPED_TRACE(store + ", " + fixture);
+      const Setting kv{"kvcache.kvDtype", store};
+      const Setting hot{"kvcache.tiering.hotWindow", store == "tiered" ? "1" : "1024"};
+      const Model model = load(fixture, GetParam(), {kv, hot, {"batching.stopCheckMode", "per-token"}});
+      // Rounding tips some codes the other way, which shows in 4 bits.
+      EXPECT_LT(
+          error_of(
+              model.logits(fixture_prompt()),
+              load(fixture, "reference", {kv, hot, {"engine.device", "reference"}}).logits(fixture_prompt())),
+          store == "q8" || store == "tiered" ? 0.02 : 0.2);
+      GenerateOptions on_host = seeded(1);
+      on_host.top = 1;
+      const Reply expected =
+          load(fixture, GetParam(), {kv, hot, {"engine.chunk", "3"}}).complete(kPrompt, on_host);
+      GenerateOptions stopping = seeded(1);
+      stopping.stop_ids = std::vector{expected.ids[5]};
+      EXPECT_EQ(model.complete(kPrompt, stopping).finish_reason, FinishReason::stop);
+      EXPECT_EQ(model.complete(kPrompt, seeded(1)).logprobs, expected.logprobs);
+    }
+  }
+}
+
 TEST_P(GpuTest, AStopInAnySlotOfTheRingEndsTheReplyAndLeavesTheCacheSound) {
   for (const auto& [fixture, mode] :
        {std::pair("llama", "batch"), {"llama", "per-token"}, {"gpt-oss", "batch"}, {"qwen35-moe", "batch"}}) {

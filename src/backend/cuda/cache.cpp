@@ -47,21 +47,17 @@ int64_t BlockPool::blocks_in(int64_t bytes) const {
 }
 
 Cache::Cache(Device& device, const Program& program, const ExecutorOptions& options)
-    : blocks(device), window_blocks(device), states(device), state_offsets_(program.state_layers.size()) {
-  int window = 0;
-  for (const CacheLayer& layer : program.cache_layers) {
-    const int padded_dim = round_up(layer.head_dim, layer.head_dim <= 128 ? 64 : 256);
-    window = std::max(window, layer.window);
-    in_window_pool_.push_back(options.window_blocks > 0 && layer.window > 0);
-    BlockPool& pool = in_window_pool_.back() ? window_blocks : blocks;
-    const int64_t bytes =
-        byte_size(options.kv_type, int64_t{2} * kBlockPositions * layer.kv_heads * padded_dim);
-    layers_.push_back({.layer_offset = pool.widen(bytes),
-                       .layer = static_cast<int>(layers_.size()),
-                       .kv_heads = layer.kv_heads,
-                       .padded_dim = padded_dim,
-                       .is_f32 = options.kv_type == DType::f32});
-  }
+    : blocks(device),
+      window_blocks(device),
+      states(device),
+      device_(device),
+      layout_(program, options),
+      basis_pool_(device),
+      state_offsets_(program.state_layers.size()) {
+  blocks.widen(layout_.block_bytes);
+  window_blocks.widen(layout_.window_block_bytes);
+  basis_pool_.widen(kBlockPositions * layout_.basis_row_bytes);
+  const int window = pool_window(program.cache_layers, options.kv_store, std::numeric_limits<int>::max());
   const auto add_state = [&](int layer, int64_t floats) {
     state_offsets_[layer] =
         states.widen(byte_size(DType::f32, round_up<int64_t>(floats, 64))) / byte_size(DType::f32, 1);

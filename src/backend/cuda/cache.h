@@ -5,8 +5,9 @@
 #include <map>
 #include <vector>
 
+#include "backend/cuda/cache_sizes.h"
 #include "backend/cuda/device.h"
-#include "program/executor.h"
+#include "program/basis_index.h"
 
 namespace isotone::cuda {
 
@@ -39,9 +40,17 @@ class Cache {
  public:
   Cache(Device& device, const Program& program, const ExecutorOptions& options);
 
-  // Without its list of blocks, which each step has.
-  CacheView layer(int index) const { return layers_[index]; }
-  bool is_in_window_pool(int layer) const { return in_window_pool_[layer]; }
+  const LayerPlace& layer(int index) const { return layout_.layers[index]; }
+  bool has_basis() const { return layout_.basis_row_bytes > 0; }
+  // Of a row that basis_index has given out.
+  std::byte* basis_row(int32_t row);
+
+  // As Executor's.
+  void copy_block(int32_t from, int32_t to);
+  int64_t part_bytes(CachePart part) const;
+  void export_part(CachePart part, int32_t index, std::span<std::byte> bytes);
+  void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes);
+
   // In floats from the start of a slot.
   int64_t state_offset(int state_layer) const { return state_offsets_[state_layer]; }
 
@@ -50,10 +59,15 @@ class Cache {
   int64_t room(int64_t spare_bytes, int64_t least) const;
 
   BlockPool blocks, window_blocks, states;
+  BasisIndex basis_index;
 
  private:
-  std::vector<CacheView> layers_;
-  std::vector<bool> in_window_pool_;
+  BlockPool& pool_of(CachePart part);
+
+  Device& device_;
+  CacheLayout layout_;
+  BlockPool basis_pool_;  // of groups of kBlockPositions rows
+  std::vector<std::byte*> basis_groups_;
   std::vector<int64_t> state_offsets_;
   int64_t usual_state_bytes_ = 0;
   int64_t all_state_bytes_ = 0;

@@ -38,11 +38,6 @@ struct RingSlot {
   Event done = make_event();
 };
 
-auto& pool_of(auto& cache, CachePart part) {
-  if (part == CachePart::state) return cache.states;
-  return part == CachePart::block ? cache.blocks : cache.window_blocks;
-}
-
 int64_t limit_beside_graphs(const GpuOptions& options) {
   if (options.memory_limit == 0 || !options.graphs) return options.memory_limit;
   return std::max<int64_t>(options.memory_limit - kGraphBytes, 1);
@@ -140,29 +135,26 @@ class CudaExecutor final : public GpuExecutor {
     wait_for_all();
   }
 
-  void copy_block(int32_t from, int32_t to) override { cache_.blocks.copy(from, to); }
+  void copy_block(int32_t from, int32_t to) override { cache_.copy_block(from, to); }
   void copy_window_block(int32_t from, int32_t to) override { cache_.window_blocks.copy(from, to); }
   void copy_state(int32_t from, int32_t to) override { cache_.states.copy(from, to); }
   std::vector<std::vector<int64_t>> expert_counts() const override {
     return workspace_.experts().read_counts();
   }
 
-  int64_t part_bytes(CachePart part) const override { return pool_of(cache_, part).block_bytes(); }
+  int64_t part_bytes(CachePart part) const override { return cache_.part_bytes(part); }
   void export_part(CachePart part, int32_t index, std::span<std::byte> bytes) override {
-    if (bytes.empty()) return;
-    check(cudaMemcpyAsync(bytes.data(), pool_of(cache_, part).address(index), bytes.size(),
-                          cudaMemcpyDeviceToHost, device_.stream()));
-    wait_for_all();
+    cache_.export_part(part, index, bytes);
   }
   void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
-    if (bytes.empty()) return;
-    check(cudaMemcpyAsync(pool_of(cache_, part).address(index), bytes.data(), bytes.size(),
-                          cudaMemcpyHostToDevice, device_.stream()));
-    wait_for_all();
+    cache_.import_part(part, index, bytes);
   }
 
   ExpertControl* expert_cache() override { return weights_.expert_cache(); }
-  int steps_ahead() const override { return weights_.needs_host() ? 1 : gpu_options_.ring_steps; }
+  // The host finds each token's basis row, so it must know the token.
+  int steps_ahead() const override {
+    return weights_.needs_host() || cache_.has_basis() ? 1 : gpu_options_.ring_steps;
+  }
   int cache_blocks() const override { return cache_blocks_; }
   std::string kernel_set() const override { return device_.kernels().name; }
 
@@ -220,7 +212,8 @@ class CudaExecutor final : public GpuExecutor {
                             .first_position = sequence.first_position + sequence.rows + ahead - 1,
                             .blocks = sequence.blocks,
                             .window_blocks = sequence.window_blocks,
-                            .state = sequence.state};
+                            .state = sequence.state,
+                            .adapters = sequence.adapters};
       next_outputs_[i] = i;
     }
     return {.tokens = next_tokens_, .sequences = next_sequences_, .output_rows = next_outputs_};
@@ -291,7 +284,7 @@ class CudaExecutor final : public GpuExecutor {
       KernelTiming timing{
           .kernel = static_cast<int>(i), .start_seconds = start, .seconds = milliseconds / 1000.0};
       for (const Operation& operation : plan_.stages[i].operations) {
-        const Work work = count_work(program_, operation.action, step, options_.kv_type);
+        const Work work = count_work(program_, operation.action, step, options_.kv_type, options_.kv_store);
         timing.bytes += work.bytes;
         timing.operations += work.operations;
       }

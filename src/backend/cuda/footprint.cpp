@@ -3,6 +3,7 @@
 #include <set>
 #include <tuple>
 
+#include "backend/cuda/cache_sizes.h"
 #include "backend/cuda/sizes.h"
 #include "base/arithmetic.h"
 #include "program/fuse.h"
@@ -88,6 +89,9 @@ class Tally {
       const int head_dim = program_.cache_layers[attention->cache_layer].head_dim;
       const int heads = program_.values[attention->output].width / head_dim;
       partial_floats_ = std::max(partial_floats_, heads * (padded_head_dim(head_dim) + kPartialExtra));
+      narrow_columns_ = std::max<int64_t>(
+          narrow_columns_,
+          padded_heads_columns(program_.cache_layers[attention->cache_layer], heads * head_dim, options_));
     }
   }
 

@@ -59,7 +59,8 @@ struct Planner {
   const Cache& cache;
   std::vector<int> readers;  // of each value
   Plan plan;
-  int64_t last_leader = -2;  // the latest stage whose product leads, as product_shapes.h explains
+  int64_t last_leader = -2;        // the latest stage whose product leads, as product_shapes.h explains
+  ValueId spread_queries = kNone;  // the latest that plan_heads() has spread for their attention
 
   // Whether the operation's product with this weight runs on tensor cores.
   bool is_narrowed(WeightId weight, const Operation& operation) const;

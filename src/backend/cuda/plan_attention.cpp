@@ -2,15 +2,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/plan.h"
+#include "backend/cuda/coded_attention.h"
 #include "backend/cuda/workspace.h"
 #include "base/arithmetic.h"
+#include "base/fail.h"
 
 namespace isotone::cuda {
 namespace {
-
-constexpr int kWidestLargeHead = 256;
-constexpr int kWidestFlashHead = 512;
 
 // A value on its way through a norm of each head and a rotation, either of which may be missing.
 struct Chain {
@@ -88,6 +86,16 @@ HeadSource head_source(Planner& planner, const Chain& chain) {
   return source;
 }
 
+// Whether the queries are read only by the attention that follows, which needs them spread but not padded.
+bool can_spread_queries(const Planner& planner, const HeadWork& work, std::span<const Operation> operations) {
+  const auto* attention = action_at<Attention>(operations, work.operations);
+  if (attention == nullptr || work.store == nullptr) return false;
+  const LayerPlace& place = planner.cache.layer(work.store->cache_layer);
+  return attention->cache_layer == work.store->cache_layer && attention->queries == work.queries.output &&
+         planner.readers[attention->queries] == 1 && place.is_coded() &&
+         place.storage.kind != KvStore::Kind::basis && place.coded.dim == work.queries.head_dim;
+}
+
 // The step's list of blocks for a layer.
 std::byte* const* blocks_of(const Frame& frame, bool in_window_pool) {
   return in_window_pool ? frame.step.window_blocks : frame.step.blocks;
@@ -143,9 +151,15 @@ Stage plan_heads(Planner& planner, std::span<const Operation> operations) {
   HeadsArguments fixed{.queries = head_source(planner, work.queries),
                        .keys = head_source(planner, work.keys),
                        .head_dim = std::max(work.queries.head_dim, work.keys.head_dim)};
-  if (work.store != nullptr) fixed.cache = planner.cache.layer(work.store->cache_layer);
-  const bool windowed = work.store != nullptr && planner.cache.is_in_window_pool(work.store->cache_layer);
-  const auto launch = [fixed, work, windowed](const Frame& frame, int rows) {
+  const LayerPlace place =
+      work.store != nullptr ? planner.cache.layer(work.store->cache_layer) : LayerPlace();
+  fixed.cache = place.view;
+  const bool windowed = place.storage.in_window_pool;
+  std::optional<CodedView> coded;
+  if (place.is_coded()) coded = plan_coded_view(planner, work.store->cache_layer);
+  const bool spreads = can_spread_queries(planner, work, operations);
+  if (spreads) planner.spread_queries = work.queries.output;
+  const auto launch = [fixed, work, windowed, coded, spreads](const Frame& frame, int rows) {
     constexpr int kWarps = 8;
     HeadsArguments arguments = fixed;
     arguments.queries.input = frame.workspace.value(work.queries.input);
@@ -156,6 +170,7 @@ Stage plan_heads(Planner& planner, std::span<const Operation> operations) {
     arguments.cache.blocks = blocks_of(frame, windowed);
     arguments.places = frame.step.places;
     arguments.status = frame.step.status;
+    if (coded) return launch_encode(frame, arguments, *coded, spreads, rows);
     const dim3 grid(rows, divide_up(arguments.heads + arguments.cache.kv_heads, kWarps),
                     divide_up(arguments.head_dim, 64));
     frame.device.launch(frame.device.kernels().heads, {.grid = grid, .block = dim3(32, kWarps)}, arguments);
@@ -171,7 +186,8 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
   if (op == nullptr) return {};
   const CacheLayer& layer = planner.program.cache_layers[op->cache_layer];
   const int heads = planner.program.values[op->output].width / layer.head_dim;
-  const AttentionArguments fixed{.cache = planner.cache.layer(op->cache_layer),
+  const LayerPlace& place = planner.cache.layer(op->cache_layer);
+  const AttentionArguments fixed{.cache = place.view,
                                  .head_dim = layer.head_dim,
                                  .group = heads / layer.kv_heads,
                                  .window = op->window,
@@ -179,18 +195,31 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
                                  .soft_cap = op->soft_cap,
                                  .sinks = planner.weights.vector(op->sinks)};
   const bool wide = layer.head_dim > kWidestLargeHead;
-  const bool plain = planner.options.f32_activations || fixed.cache.is_f32 || layer.head_dim % 2 != 0 ||
-                     layer.head_dim > kWidestFlashHead ||
-                     fixed.group > (wide ? kSmallTaskQueries : kLargeTaskQueries);
+  const bool too_large =
+      layer.head_dim > kWidestFlashHead || fixed.group > (wide ? kSmallTaskQueries : kLargeTaskQueries);
+  const bool plain = !place.is_coded() && (planner.options.f32_activations || fixed.cache.is_f32 ||
+                                           layer.head_dim % 2 != 0 || too_large);
   Plan& plan = planner.plan;
+  std::optional<CodedView> coded;
+  if (place.is_coded()) {
+    if (too_large) {
+      fail("{}: the GPU cannot read a quantised cache with heads of {} in groups of {}; use --kv f16",
+           operations[0].id, layer.head_dim, fixed.group);
+    }
+    coded = plan_coded_view(planner, op->cache_layer);
+    if (place.storage.kind == KvStore::Kind::tiered) plan.needs.tasks_within_blocks = true;
+    plan.narrow_columns =
+        std::max(plan.narrow_columns, padded_heads_columns(layer, heads * layer.head_dim, planner.options));
+  }
+  const bool are_spread = planner.spread_queries == op->queries;
   if (!op->causal) plan.needs.sequences = plan.needs.looks_ahead = true;
   if (!plain) {
     plan.needs.query_group = std::max(plan.needs.query_group, fixed.group);
     if (wide) plan.needs.wide_query_group = std::max(plan.needs.wide_query_group, fixed.group);
     plan.partial_floats = std::max(plan.partial_floats, heads * (fixed.cache.padded_dim + kPartialExtra));
   }
-  const bool windowed = planner.cache.is_in_window_pool(op->cache_layer);
-  const auto launch = [fixed, op, heads, plain, windowed](const Frame& frame, int rows) {
+  const bool windowed = place.storage.in_window_pool;
+  const auto launch = [fixed, op, heads, plain, windowed, coded, are_spread](const Frame& frame, int rows) {
     AttentionArguments arguments = fixed;
     arguments.queries = frame.workspace.value(op->queries);
     arguments.output = frame.workspace.value(op->output);
@@ -200,6 +229,7 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
     arguments.guard = frame.guard;
     arguments.places = frame.step.places;
     arguments.partials = frame.workspace.attention_partials();
+    if (coded) return launch_coded_attention(frame, arguments, *coded, are_spread);
     if (!plain) return launch_tasks(frame, arguments);
     const MixerKernels& kernels = frame.device.kernels().mixers;
     frame.device.launch(fixed.cache.is_f32 ? kernels.plain_attention_f32 : kernels.plain_attention_f16,
@@ -207,7 +237,9 @@ Stage plan_attention(Planner& planner, std::span<const Operation> operations) {
   };
   return {.operations = operations.first(1),
           .kind = "attention",
-          .name = plain ? "plain" : "flash",
+          .name = plain   ? "plain"
+                  : coded ? "flash " + kv_store_name(planner.options.kv_store, DType::f16)
+                          : "flash",
           .launch = launch};
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backend/cuda/experts.h"
+#include "backend/cuda/plan_adapters.h"
 #include "backend/cuda/product_shapes.h"
 #include "backend/cuda/workspace.h"
 #include "base/arithmetic.h"
@@ -17,8 +18,10 @@ bool is_router(const Planner& planner, const Matmul* op) {
          weight.matrix.columns() % 4 == 0;
 }
 
-// With `norm`, it reads that norm's input.
-auto launch_router(Planner& planner, const Matmul& op, const Norm* norm) {
+// The operations are the router, or a norm and the router.
+auto launch_router(Planner& planner, std::span<const Operation> operations) {
+  const auto& op = std::get<Matmul>(operations.back().action);
+  const auto* norm = action_at<Norm>(operations, 0);
   RouterArguments fixed{.bias = planner.weights.vector(op.bias)};
   if (norm == nullptr) {
     fixed.weights = planner.weights.vector(op.weight);
@@ -33,12 +36,11 @@ auto launch_router(Planner& planner, const Matmul& op, const Norm* norm) {
     fixed.normalises = true;
     fixed.epsilon = norm->epsilon;
   }
-  return [fixed, input = norm != nullptr ? norm->input : op.input, output = op.output](const Frame& frame,
-                                                                                       int rows) {
+  return [fixed, product = Adaptable::of(planner, operations)](const Frame& frame, int rows) {
     constexpr int kLeastTiledRows = 32;
     RouterArguments arguments = fixed;
-    arguments.input = frame.workspace.value(input);
-    arguments.output = frame.workspace.value(output);
+    arguments.input = frame.workspace.value(product.input);
+    arguments.output = frame.workspace.value(product.outputs[0]);
     arguments.rows = rows;
     const ExpertKernels& kernels = frame.device.kernels().experts;
     const bool tiled = rows >= kLeastTiledRows;
@@ -46,6 +48,7 @@ auto launch_router(Planner& planner, const Matmul& op, const Norm* norm) {
                     divide_up(arguments.output.width, kRouterWarps * (tiled ? kRouterTileColumns : 1)));
     frame.device.launch(tiled ? kernels.router_by_tile : kernels.router_by_element,
                         {.grid = grid, .block = dim3(32 * kRouterWarps)}, arguments);
+    add_adapters(frame, product, rows);
   };
 }
 
@@ -162,7 +165,7 @@ Stage plan_router(Planner& planner, std::span<const Operation> operations) {
   return {.operations = operations.first(1),
           .kind = "matmul",
           .name = "router f32",
-          .launch = launch_router(planner, *op, nullptr)};
+          .launch = launch_router(planner, operations.first(1))};
 }
 
 Stage plan_experts(Planner& planner, std::span<const Operation> operations) {
@@ -173,7 +176,7 @@ Stage plan_experts(Planner& planner, std::span<const Operation> operations) {
   decltype(Stage::launch) router;
   if (index > 0) {
     const auto& norm = std::get<Norm>(operations[0].action);
-    router = launch_router(planner, std::get<Matmul>(operations[1].action), &norm);
+    router = launch_router(planner, operations.first(2));
     planned.input = norm.input;
     planned.norm = planner.normaliser(norm);
   }

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cuda/plan.h"
+#include "backend/cuda/plan_adapters.h"
 #include "backend/cuda/product_shapes.h"
 #include "backend/cuda/workspace.h"
 #include "base/arithmetic.h"
@@ -13,8 +13,7 @@ namespace {
 // A product with its weights in place, and its values still to be looked up.
 struct PlannedProduct {
   Product product;
-  ValueId input = kNone;
-  Normaliser norm;
+  Adaptable adaptable;  // has the input and its norm
   int parts = 0;
   std::array<ValueId, kMaxParts> outputs{};
   std::array<ValueId, kMaxParts> residuals{};
@@ -32,37 +31,67 @@ struct PlannedProduct {
   }
 };
 
-RowSource source_of(const Frame& frame, const PlannedProduct& planned) {
-  return {.input = frame.workspace.value(planned.input),
-          .norm = planned.norm,
+RowSource source_of(const Frame& frame, const PlannedProduct& planned, const Activations& input) {
+  return {.input = input,
+          .norm = planned.adaptable.norm,
           .guard = frame.guard,
           .padded_columns = planned.product.padded_columns};
 }
 
-// False if the rows are too many or too long for it.
-bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Product& product) {
-  Device& device = frame.device;
-  if (product.rows > kMatvecRows) return false;
-  const int input_bytes = product.rows * (product.padded_columns + kMatvecRowPadding) * 2;
+// Null if the input does not fit.
+std::optional<LaunchShape> matvec_shape(const Frame& frame, const PlannedProduct& planned, int rows,
+                                        int columns) {
+  // The adapters' kernels come between products, so none can count on one that leads.
+  const bool leads = planned.leads || frame.step.shape.adapters.entries > 0;
   const std::optional<int> shared_bytes =
-      matvec_shared_bytes(device, planned.leads, planned.tile_bytes, input_bytes);
-  if (!shared_bytes) return false;
-  device.launch(
-      device.kernels().matvec,
-      {.grid = dim3(device.multiprocessors()), .block = dim3(kRowThreads), .shared_bytes = *shared_bytes},
-      {.product = product,
-       .source = source_of(frame, planned),
-       .ring_bytes = kMatvecSlots * planned.tile_bytes});
-  return true;
+      matvec_shared_bytes(frame.device, leads, planned.tile_bytes, rows * (columns + kMatvecRowPadding) * 2);
+  if (!shared_bytes) return std::nullopt;
+  return LaunchShape{.grid = dim3(frame.device.multiprocessors()),
+                     .block = dim3(kRowThreads),
+                     .shared_bytes = *shared_bytes};
 }
 
-void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Product& product) {
+// False if no kernel for few rows suits the product.
+bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Product& product,
+                   const RowSource& source) {
+  Device& device = frame.device;
+  constexpr int kSegmentSumBytes = kMatvecWarps * kPanelRows * kMatvecRows * 4;
+  if (product.rows > kSplitRows) return false;
+  const MatvecArguments arguments{
+      .product = product, .source = source, .ring_bytes = kMatvecSlots * planned.tile_bytes};
+  const auto whole = product.rows <= kMatvecRows
+                         ? matvec_shape(frame, planned, product.rows, product.padded_columns)
+                         : std::nullopt;
+  const bool prefers_split = !whole || (product.rows > 1 && source.input.width > kWidestRowsTogether);
+  const bool can_split =
+      planned.parts == 1 && !product.gated && source.norm.scale == nullptr && source.input.width % 4 == 0 &&
+      product.segments > 1 &&
+      divide_up(product.panels, kMatvecWarps) * product.segments <= device.multiprocessors();
+  auto split = can_split && prefers_split
+                   ? matvec_shape(frame, planned, product.rows, product.segment_columns)
+                   : std::nullopt;
+  if (split) {
+    // It takes as much in all as the other kernel, which declares more.
+    split->shared_bytes += kSegmentSumBytes;
+    device.launch(device.kernels().drafts.split_matvec, *split,
+                  {.matvec = arguments,
+                   .partial_sums = frame.workspace.partial_sums(),
+                   .arrivals = frame.workspace.arrivals()});
+  } else if (whole) {
+    device.launch(product.rows == 1 ? device.kernels().matvec : device.kernels().drafts.matvec, *whole,
+                  arguments);
+  }
+  return split || whole;
+}
+
+void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Product& product,
+                   const RowSource& source) {
   Device& device = frame.device;
   MatmulArguments arguments{.product = product,
                             .input = frame.workspace.narrow_rows(),
                             .weight_slot_bytes = kBandPanels * planned.tile_bytes};
   device.launch(device.kernels().narrow, {.grid = dim3(product.rows), .block = dim3(kRowThreads)},
-                {.source = source_of(frame, planned), .output = arguments.input});
+                {.source = source, .output = arguments.input});
 
   // The largest tile that the rows half fill, and that leaves few multiprocessors idle.
   const auto tiles = [&](int size) { return product.bands * divide_up(product.rows, 32 << size); };
@@ -82,14 +111,48 @@ void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Prod
 
 void launch_product(const Frame& frame, const PlannedProduct& planned, int rows) {
   Product product = planned.product;
-  product.rows = rows;
+  const auto launch = [&](const Activations& input, int count) {
+    product.rows = count;
+    const RowSource source = source_of(frame, planned, input);
+    planned.head.multiply(product, [&](const Product& chunk) {
+      if (!launch_matvec(frame, planned, chunk, source)) launch_matmul(frame, planned, chunk, source);
+    });
+  };
+  if (product.gated && planned.adaptable.is_corrected(frame)) {
+    product.gated = false;
+    return launch_adapted_gate(frame, planned.adaptable, rows, /*alternate=*/true,
+                               [&](const Activations& input, int count, const Activations& both) {
+                                 product.parts[0].output = both;
+                                 launch(input, count);
+                               });
+  }
   for (int i = 0; i < planned.parts; ++i) {
     product.parts[i].output = frame.workspace.value(planned.outputs[i]);
     product.parts[i].residual = frame.workspace.value(planned.residuals[i]).data;
   }
-  planned.head.multiply(product, [&](const Product& chunk) {
-    if (!launch_matvec(frame, planned, chunk)) launch_matmul(frame, planned, chunk);
-  });
+  launch(frame.workspace.value(planned.adaptable.input), rows);
+  add_adapters(frame, planned.adaptable, rows);
+}
+
+void launch_plain(const Frame& frame, const PlainMatmulArguments& arguments) {
+  constexpr int kWarps = 8;
+  frame.device.launch(
+      frame.device.kernels().plain_matmul,
+      {.grid = dim3(divide_up(arguments.output.width, kWarps), divide_up(arguments.rows, kPlainRows)),
+       .block = dim3(32, kWarps)},
+      arguments);
+}
+
+void launch_plain_adapted_gate(const Frame& frame, const PlainMatmulArguments& fixed,
+                               const Adaptable& adaptable, int rows) {
+  launch_adapted_gate(
+      frame, adaptable, rows, /*alternate=*/false,
+      [&](const Activations& input, int count, const Activations& both) {
+        Activations half{.data = both.data, .stride = both.stride, .width = both.width / 2};
+        launch_plain(frame, {.weights = fixed.weights, .input = input, .output = half, .rows = count});
+        half.data += both.stride / 2;
+        launch_plain(frame, {.weights = fixed.up, .input = input, .output = half, .rows = count});
+      });
 }
 
 Stage plan_plain(Planner& planner, std::span<const Operation> operations) {
@@ -106,20 +169,18 @@ Stage plan_plain(Planner& planner, std::span<const Operation> operations) {
   }
   fixed.weights = planner.weights.stored(op.weight);
   fixed.bias = planner.weights.vector(op.bias);
-  const auto launch = [fixed, op, head = planner.weights.chunks(op.weight, /*is_packed=*/false)](
-                          const Frame& frame, int rows) {
-    constexpr int kWarps = 8;
+  const auto launch = [fixed, op, head = planner.weights.chunks(op.weight, /*is_packed=*/false),
+                       adaptable = Adaptable::of(planner, operations.first(1))](const Frame& frame,
+                                                                                int rows) {
+    if (adaptable.parts == 2 && adaptable.is_corrected(frame))
+      return launch_plain_adapted_gate(frame, fixed, adaptable, rows);
     PlainMatmulArguments arguments = fixed;
     arguments.residual = frame.workspace.value(op.residual).data;
     arguments.input = frame.workspace.value(op.input);
     arguments.output = frame.workspace.value(op.output);
     arguments.rows = rows;
-    head.multiply(arguments, [&](const PlainMatmulArguments& chunk) {
-      frame.device.launch(frame.device.kernels().plain_matmul,
-                          {.grid = dim3(divide_up(chunk.output.width, kWarps), divide_up(rows, kPlainRows)),
-                           .block = dim3(32, kWarps)},
-                          chunk);
-    });
+    head.multiply(arguments, [&](const PlainMatmulArguments& chunk) { launch_plain(frame, chunk); });
+    add_adapters(frame, adaptable, rows);
   };
   return {.operations = operations.first(1),
           .kind = "matmul",
@@ -162,32 +223,28 @@ Stage plan_product(Planner& planner, std::span<const Operation> operations) {
   if (norm != nullptr && !absorbs(planner, *norm, products, parts)) return {};
   if (parts == 0) return plan_plain(planner, operations);
 
-  PlannedProduct planned;
+  operations = operations.first(operations.size() - products.size() + parts);
+  PlannedProduct planned{.adaptable = Adaptable::of(planner, operations)};
   if (const auto* gated = action_at<GatedMatmul>(products, 0)) {
-    planned.input = gated->input;
     planned.product.gated = true;
     planned.product.activation = gated->activation;
     planned.add(planner.weights.packed(gated->gate, gated->up), nullptr, kNone, gated->output);
   } else {
     for (const Operation& operation : products.first(parts)) {
       const auto& op = std::get<Matmul>(operation.action);
-      planned.input = op.input;
       planned.add(planner.weights.packed(op.weight), planner.weights.vector(op.bias), op.residual, op.output);
       planned.head = planner.weights.chunks(op.weight, /*is_packed=*/true);
     }
   }
-  if (norm != nullptr) {
-    planned.input = norm->input;
-    planned.norm = planner.normaliser(*norm);
-  }
   planned.leads = planner.last_leader + 1 != std::ssize(planner.plan.stages);
   if (planned.leads) planner.last_leader = std::ssize(planner.plan.stages);
-  cut_segments(planned.product, planner.program.values[planned.input].width, planned.product.panels);
+  cut_segments(planned.product, planner.program.values[planned.adaptable.input].width,
+               planned.product.panels);
   planner.plan.narrow_columns = std::max(planner.plan.narrow_columns, planned.product.padded_columns);
   std::string name;
   for (int i = 0; i < planned.parts; ++i)
     name.append(i > 0 ? "+" : "").append(info(planned.product.parts[i].weights.type).name);
-  return {.operations = operations.first(operations.size() - products.size() + parts),
+  return {.operations = operations,
           .kind = "matmul",
           .name = name,
           .launch = [planned](const Frame& frame, int rows) { launch_product(frame, planned, rows); }};

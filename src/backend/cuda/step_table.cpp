@@ -21,6 +21,7 @@ struct Header {
   TaskList small_tasks;
   TaskList large_tasks;
   TaskList wide_tasks;
+  BasisList basis;
 };
 
 // A list, and where in the table it goes.
@@ -39,7 +40,11 @@ struct Section {
 }  // namespace
 
 StepTable::StepTable(Device& device, Cache& cache, const StepNeeds& needs)
-    : device_(device), cache_(cache), needs_(needs), table_(device, "the description of a step") {}
+    : device_(device),
+      cache_(cache),
+      needs_(needs),
+      table_(device, "the description of a step"),
+      adapters_(device) {}
 
 void StepTable::list_rows_and_blocks(const Step& step) {
   places_.clear();
@@ -93,6 +98,8 @@ void StepTable::list_sequence(const Step& step, const StepSequence& sequence) {
 
 void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
   const auto task_from = [&](int done, int rows) {
+    if (needs_.tasks_within_blocks)
+      rows = std::min(rows, kBlockPositions - (sequence.first_position + done) % kBlockPositions);
     return AttentionTask{.first_row = sequence.first_row + done,
                          .rows = std::min(rows, sequence.rows - done),
                          .first_position = sequence.first_position + done,
@@ -105,11 +112,13 @@ void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
       group <= kSmallTaskQueries && sequence.rows * group <= kMostSmallTasks * kSmallTaskQueries;
   if (!small && needs_.wide_query_group > 0) {
     const int rows = kSmallTaskQueries / needs_.wide_query_group;
-    for (int done = 0; done < sequence.rows; done += rows) wide_tasks_.push_back(task_from(done, rows));
+    for (int done = 0; done < sequence.rows; done += wide_tasks_.back().rows)
+      wide_tasks_.push_back(task_from(done, rows));
   }
   const int task_rows = (small ? kSmallTaskQueries : kLargeTaskQueries) / group;
-  for (int done = 0; done < sequence.rows; done += task_rows) {
+  for (int done = 0; done < sequence.rows;) {
     AttentionTask task = task_from(done, task_rows);
+    done += task.rows;
     task.segments = divide_up(task.first_position + task.rows, kSegmentPositions);
     if (!small || needs_.looks_ahead || task.segments == 1 ||
         partial_rows_ + task.segments * task.rows > kMostPartialRows) {
@@ -120,6 +129,19 @@ void StepTable::list_tasks(const StepSequence& sequence, int first_block) {
       places_[task.first_row + row].first_partial = partial_rows_;
     for (task.segment = 0; task.segment < task.segments; ++task.segment) small_tasks_.push_back(task);
   }
+}
+
+void StepTable::list_basis_rows(const Step& step) {
+  BasisIndex& index = cache_.basis_index;
+  index.begin(step);
+  basis_rows_.clear();
+  for (size_t sequence = 0; sequence < step.sequences.size(); ++sequence) {
+    for (const int32_t row : index.rows_of(sequence)) basis_rows_.push_back(cache_.basis_row(row));
+    basis_rows_.resize(round_up<size_t>(basis_rows_.size(), kBlockPositions));
+  }
+  basis_firsts_.clear();
+  for (int row = 0; row < std::ssize(step.tokens); ++row)
+    basis_firsts_.push_back(index.is_first(row) ? 1 : 0);
 }
 
 void StepTable::list_orders(const StepDraws& draws) {
@@ -147,18 +169,24 @@ void StepTable::list_orders(const StepDraws& draws) {
 StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer& staging) {
   list_rows_and_blocks(step);
   list_orders(draws);
+  adapters_.list(step);
+  if (cache_.has_basis()) list_basis_rows(step);
   size_t size = round_up(sizeof(Header), kAlignment);
   const Section<RowPlace> places(places_, size);
   const Section<RowOrigin> origins(origins_, size);
   const Section<SequencePlace> sequences(sequences_, size);
   const Section<int32_t> output_rows(step.output_rows, size);
   const Section<DrawOrder> orders(orders_, size);
+  const Section<AdapterTile> adapter_tiles(adapters_.tiles(), size);
+  const Section<StackEntry> stack_entries(adapters_.entries(), size);
   const Section<std::byte*> blocks(blocks_, size);
   const Section<std::byte*> window_blocks(window_blocks_, size);
   const Section<AttentionTask> small_tasks(small_tasks_, size);
   const Section<AttentionTask> large_tasks(large_tasks_, size);
   const Section<AttentionTask> wide_tasks(wide_tasks_, size);
   const Section<int32_t> ids(ids_, size);
+  const Section<std::byte*> basis_rows(basis_rows_, size);
+  const Section<int32_t> basis_firsts(basis_firsts_, size);
   const Section<float*> saved_states(saved_states_, size);
   const auto capacity = static_cast<int64_t>(std::bit_ceil(std::max(size, kLeastTableBytes)));
   table_.reserve(capacity);
@@ -178,11 +206,12 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
   }
   const Header header{.small_tasks = {small_tasks.in(table), static_cast<int32_t>(small_tasks_.size())},
                       .large_tasks = {large_tasks.in(table), static_cast<int32_t>(large_tasks_.size())},
-                      .wide_tasks = {wide_tasks.in(table), static_cast<int32_t>(wide_tasks_.size())}};
+                      .wide_tasks = {wide_tasks.in(table), static_cast<int32_t>(wide_tasks_.size())},
+                      .basis = {basis_rows.in(table), basis_firsts.in(table)}};
   std::memcpy(staging.data(), &header, sizeof header);
   [&](const auto&... sections) { (sections.copy_to(staging.data()), ...); }(
-      places, saved_states, origins, sequences, output_rows, orders, blocks, window_blocks, small_tasks,
-      large_tasks, wide_tasks, ids);
+      places, saved_states, origins, sequences, output_rows, orders, adapter_tiles, stack_entries, blocks,
+      window_blocks, small_tasks, large_tasks, wide_tasks, ids, basis_rows, basis_firsts);
   check(cudaMemcpyAsync(table, staging.data(), size, cudaMemcpyHostToDevice, device_.stream()));
 
   auto* copied = table_.data<Header>();
@@ -194,7 +223,8 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
                     .samples = !orders_.empty(),
                     .has_inputs = !step.inputs.empty(),
                     .sequences = static_cast<int>(sequences_.size()),
-                    .block_room = window_blocks_.empty() ? 0 : static_cast<int>(blocks_.size())},
+                    .block_room = window_blocks_.empty() ? 0 : static_cast<int>(blocks_.size()),
+                    .adapters = adapters_.shape()},
           .partial_rows = partial_rows_,
           .status = &copied->status,
           .small_tasks = &copied->small_tasks,
@@ -206,7 +236,11 @@ StepView StepTable::write(const Step& step, const StepDraws& draws, PinnedBuffer
           .output_rows = output_rows.in(table),
           .orders = orders.in(table),
           .blocks = blocks.in(table),
-          .window_blocks = window_blocks.in(table)};
+          .window_blocks = window_blocks.in(table),
+          .basis = cache_.has_basis() ? &copied->basis : nullptr,
+          .adapter_tiles = adapter_tiles.in(table),
+          .stack_entries = stack_entries.in(table),
+          .adapters = &adapters_};
 }
 
 }  // namespace isotone::cuda

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/cuda/adapters.h"
 #include "backend/cuda/cache.h"
 #include "backend/cuda/cuda.h"
 
@@ -17,6 +18,7 @@ struct StepNeeds {
   int wide_query_group = 0;  // the same among the heads that are too wide for a large task
   bool sequences = false;    // and the rows' origins
   bool looks_ahead = false;  // some attention is not causal
+  bool tasks_within_blocks = false;  // what a query reads depends on its block
 };
 
 // All that decides which kernels a step launches, and with what.
@@ -30,6 +32,7 @@ struct StepShape {
   bool has_inputs = false;
   int sequences = 0;   // if they are listed
   int block_room = 0;  // for the list of blocks, if that of the window pool's follows it
+  AdapterShape adapters;
 
   auto operator<=>(const StepShape&) const = default;
 };
@@ -49,6 +52,10 @@ struct StepView {
   const DrawOrder* orders = nullptr;
   std::byte* const* blocks = nullptr;
   std::byte* const* window_blocks = nullptr;
+  const BasisList* basis = nullptr;  // for a basis store
+  const AdapterTile* adapter_tiles = nullptr;
+  const StackEntry* stack_entries = nullptr;
+  Adapters* adapters = nullptr;  // on the host
 };
 
 // The draws of one step out of those that submit() queues.
@@ -69,12 +76,14 @@ class StepTable {
   void list_rows_and_blocks(const Step& step);
   void list_sequence(const Step& step, const StepSequence& sequence);
   void list_tasks(const StepSequence& sequence, int first_block);
+  void list_basis_rows(const Step& step);
   void list_orders(const StepDraws& draws);
 
   Device& device_;
   Cache& cache_;
   StepNeeds needs_;
   Buffer table_;
+  Adapters adapters_;
   std::vector<RowPlace> places_;
   std::vector<RowOrigin> origins_;
   std::vector<SequencePlace> sequences_;
@@ -85,6 +94,8 @@ class StepTable {
   std::vector<AttentionTask> large_tasks_;
   std::vector<AttentionTask> wide_tasks_;
   int partial_rows_ = 0;
+  std::vector<std::byte*> basis_rows_;
+  std::vector<int32_t> basis_firsts_;
   std::vector<DrawOrder> orders_;
   std::vector<int32_t> ids_;  // each order's penalised tokens, then its stop tokens
 };

@@ -81,9 +81,10 @@ struct CacheRing : Ring<kLanesRead> {
   static constexpr int kTileBytes = kDim / kChunkColumns * kStripBytes;
   uint32_t tiles;
 
-  __device__ CacheRing(const AttentionArguments& a, uint64_t* barriers, int reading_warps)
+  __device__ CacheRing(const AttentionArguments& a, uint64_t* barriers, int reading_warps,
+                       int filling_warps = 1)
       : Ring<kLanesRead>{shared_address(barriers), a.slots}, tiles(shared_address(aligned_shared_memory())) {
-    this->init(reading_warps);
+    this->init(reading_warps, filling_warps);
     __syncthreads();
   }
 

@@ -2,6 +2,7 @@
 
 #define ISOTONE_VARIED_ATTENTION 0
 
+#include "backend/cuda/kernels/attention_fold.cuh"
 #include "backend/cuda/kernels/attention_large.cuh"
 #include "backend/cuda/kernels/attention_small.cuh"
 #include "backend/cuda/kernels/elementwise.cuh"
@@ -32,7 +33,7 @@ KernelSet ampere_kernels() {
           .select_rows = {select_rows},
           .norm = {norm_rows},
           .narrow = {narrow},
-          .matvec = {matvec},
+          .matvec = {matvec<false>},
           .matmul = {{{matmul<32>}, {matmul<64>}, {matmul<128>}, widest}},
           .plain_matmul = {plain_matmul},
           .heads = {heads},
@@ -43,7 +44,10 @@ KernelSet ampere_kernels() {
           .gather_candidates = {gather_candidates},
           .pick_token = {pick_token},
           .mixers = mixer_kernels<kHopper>(),
-          .experts = expert_kernels<kHopper>()};
+          .experts = expert_kernels<kHopper>(),
+          .adapters = adapter_kernels<kHopper>(),
+          .coded = coded_kernels<kHopper>(),
+          .drafts = draft_kernels<kHopper>()};
 }
 
 }  // namespace isotone::cuda

@@ -3,6 +3,9 @@
 
 #include <array>
 
+#include "backend/cuda/kernels/adapter_arguments.h"
+#include "backend/cuda/kernels/coded_arguments.h"
+#include "backend/cuda/kernels/draft_arguments.h"
 #include "backend/cuda/kernels/expert_arguments.h"
 
 namespace isotone::cuda {
@@ -40,11 +43,34 @@ struct ExpertKernels {
   Kernel<CombineArguments> combine;
 };
 
+struct AdapterKernels {
+  Kernel<AdapterArguments> down, up;
+};
+
+// For the stores that keep codes. The sizes are those of FlashKernels.
+struct CodedKernels {
+  Kernel<EncodeArguments> encode;
+  std::array<Kernel<CodedAttentionArguments>, 4> small, large;
+  Kernel<CodedAttentionArguments> finish;
+};
+
+// For steps of a few rows.
+struct DraftKernels {
+  Kernel<MatvecArguments> matvec;
+  Kernel<SplitArguments> split_matvec;
+};
+
 // Each of these is compiled by itself, for one set.
 template <bool kForHopper>
 MixerKernels mixer_kernels();
 template <bool kForHopper>
 ExpertKernels expert_kernels();
+template <bool kForHopper>
+AdapterKernels adapter_kernels();
+template <bool kForHopper>
+CodedKernels coded_kernels();
+template <bool kForHopper>
+DraftKernels draft_kernels();
 
 struct KernelSet {
   const char* name = nullptr;
@@ -65,6 +91,9 @@ struct KernelSet {
   Kernel<SamplerArguments> survey_logits, gather_candidates, pick_token;
   MixerKernels mixers;
   ExpertKernels experts;
+  AdapterKernels adapters;
+  CodedKernels coded;
+  DraftKernels drafts;
 };
 
 KernelSet ampere_kernels();  // runs on compute capability 8.0 and later

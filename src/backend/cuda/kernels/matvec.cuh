@@ -4,12 +4,14 @@
 #pragma once
 
 #include "backend/cuda/kernels/outlet.cuh"
-#include "backend/cuda/kernels/rows.cuh"
+#include "backend/cuda/kernels/rows_together.cuh"
 #include "backend/cuda/kernels/tile_stream.cuh"
 
 namespace isotone::cuda {
 namespace {
 
+// One row has a kernel of its own, which holds fewer values in registers.
+template <bool kSeveralRows>
 __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__ MatvecArguments a,
                                                          const int32_t* halted) {
   if (!begin_kernel(halted)) return;
@@ -40,9 +42,10 @@ __global__ __launch_bounds__(kRowThreads, 2) void matvec(const __grid_constant__
     const ProductPart& part = find_part<1>(product, panel);
     prefetch_line(part.weights.row_scales + panel * kPanelRows);
   }
-  float2 row_scales{};  // of the two rows whose sums the lane gets
+  float2 row_scales{1, 1};  // of the two rows whose sums the lane gets
+  const bool done = kSeveralRows && narrow_together(a.source, product.rows, narrowed, stride);
 #pragma unroll 1
-  for (int row = 0; row < product.rows; ++row) {
+  for (int row = 0; row < product.rows && !done; ++row) {
     const float scale = narrow_row(a.source, row, {narrowed + row * stride, kChunkColumns, 0});
     if (row / 2 == lane % 4) (row % 2 == 0 ? row_scales.x : row_scales.y) = scale;
     if (scale != 1 && threadIdx.x == 0 && blockIdx.x == 0)

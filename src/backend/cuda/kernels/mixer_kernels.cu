@@ -1,5 +1,6 @@
 #define ISOTONE_VARIED_ATTENTION 1
 
+#include "backend/cuda/kernels/attention_fold.cuh"
 #include "backend/cuda/kernels/attention_large.cuh"
 #include "backend/cuda/kernels/attention_plain.cuh"
 #include "backend/cuda/kernels/attention_small.cuh"
