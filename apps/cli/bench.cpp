@@ -39,7 +39,8 @@ void bench_command(const Arguments& arguments) {
                              .new_tokens = arguments.count("-n", defaults.new_tokens),
                              .depth = arguments.count("-d", defaults.depth),
                              .sequences = arguments.count("-b", defaults.sequences),
-                             .repeats = arguments.count("-r", defaults.repeats)};
+                             .repeats = arguments.count("-r", defaults.repeats),
+                             .rows = arguments.count("--rows", defaults.rows)};
   const Benchmark result = bench(arguments.text("MODEL"), load_options(arguments), options);
   print(arguments.has("--json") ? benchmark_json(result, options) : benchmark_text(result, options));
   report_profile(result.profile, arguments);

@@ -38,7 +38,7 @@ class DownloadBar {
 std::string setting_value(const Flag& flag, std::span<const std::string> values) {
   if (flag.value.empty()) return "true";
   if (!flag.list) return values.back();
-  return flag.value == "TEXT" ? json_list(values) : fmt::format("{}", fmt::join(values, ","));
+  return flag.value != "ID" ? json_list(values) : fmt::format("{}", fmt::join(values, ","));
 }
 
 void protect_model_file(const Arguments& arguments) {

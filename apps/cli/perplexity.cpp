@@ -25,6 +25,7 @@ void perplexity_command(const Arguments& arguments) {
 
   std::optional<Model> against;
   if (arguments.has("--against")) {
+    load.settings.push_back({"adapters", "[]", "--against"});
     // The reference keeps its stored types, so a model can be compared with itself unquantised.
     const std::string type = arguments.text("--quantize");
     if (type != "f32" && type != "F32") load.settings.push_back({"engine.quantize", "null", "--against"});

@@ -37,6 +37,7 @@ class Adapter {
   void save(const std::string& folder) const;
 
  private:
+  friend class AdapterBinder;
   struct State;
   std::shared_ptr<const State> state_;
 };

@@ -35,6 +35,7 @@ struct BenchOptions {
   int depth = 0;            // tokens already in the cache
   int sequences = 1;
   int repeats = 5;
+  int rows = 1;  // tokens in each decode step, all with logits, as when a draft is verified
 };
 
 struct Benchmark {

@@ -16,8 +16,10 @@ PrefixCache::~PrefixCache() {
   for (const Run& run : runs_) pool_.let_go(run.page);
 }
 
-void PrefixCache::keep(std::span<const int32_t> tokens, const PageTable& table, const SequenceState& state) {
-  Run* last = &root_;
+void PrefixCache::keep(std::span<const int32_t> tokens, const PageTable& table, const SequenceState& state,
+                       const std::string& variant) {
+  if (tokens.empty()) return;
+  Run* last = &roots_[variant];
   const auto reach = [&](int position) {
     while (last->end < position) {
       const int end = std::min(position, round_up(last->end + 1, pool_.page_positions()));
@@ -33,9 +35,14 @@ void PrefixCache::keep(std::span<const int32_t> tokens, const PageTable& table, 
   refresh(*last);
 }
 
-Prefix PrefixCache::find(std::span<const int32_t> tokens) {
+Prefix PrefixCache::find(std::span<const int32_t> tokens, const std::string& variant) {
   Prefix prefix{.state = SequenceState(state_pools_)};
-  Run* last = &root_;
+  const auto root = roots_.find(variant);
+  if (root == roots_.end()) {
+    prefix.table = PageTable(pool_);
+    return prefix;
+  }
+  Run* last = &root->second;
   while (prefix.known == last->end && prefix.known < std::ssize(tokens)) {
     const auto child = last->children.find(tokens[prefix.known]);
     if (child == last->children.end()) break;
@@ -43,7 +50,7 @@ Prefix PrefixCache::find(std::span<const int32_t> tokens) {
     prefix.known += common_length(last->tokens, tokens.subspan(prefix.known));
   }
   std::vector<int32_t> pages(divide_up(prefix.known, pool_.page_positions()), -1);
-  for (const Run* run = last; run != &root_; run = run->parent) {
+  for (const Run* run = last; run->parent != nullptr; run = run->parent) {
     if (int32_t& page = pages[page_index(*run)]; page < 0) page = run->page;
   }
   prefix.table = PageTable(pool_, pages);
@@ -63,6 +70,10 @@ bool PrefixCache::drop_oldest_run() {
   run.parent->children.erase(run.tokens[0]);
   if (run.parent->newest_child == &run) run.parent->newest_child = nullptr;
   pool_.let_go(run.page);
+  if (const Run* parent = run.parent; parent->parent == nullptr && parent->children.empty()) {
+    forget_state(*run.parent);
+    std::erase_if(roots_, [&](const auto& root) { return &root.second == parent; });
+  }
   runs_.pop_front();
   return true;
 }
@@ -90,7 +101,7 @@ PrefixCache::Run& PrefixCache::grow(Run& parent, std::span<const int32_t> tokens
   if (found == parent.children.end()) {
     const int index = parent.end / pool_.page_positions();
     // The start of the page moves to the newest copy, so that an older one can go with its own end.
-    for (Run* run = &parent; run != &root_ && page_index(*run) == index; run = run->parent) {
+    for (Run* run = &parent; run->parent != nullptr && page_index(*run) == index; run = run->parent) {
       pool_.keep(table.page(index));
       pool_.let_go(std::exchange(run->page, table.page(index)));
     }
@@ -107,7 +118,7 @@ PrefixCache::Run& PrefixCache::grow(Run& parent, std::span<const int32_t> tokens
 }
 
 void PrefixCache::refresh(Run& last) {
-  for (Run* run = &last; run != &root_; run = run->parent) {
+  for (Run* run = &last; run->parent != nullptr; run = run->parent) {
     runs_.splice(runs_.end(), runs_, run->place);
     run->parent->newest_child = run;
   }
@@ -122,7 +133,7 @@ void PrefixCache::find_state(Run& last, Prefix& prefix) {
     prefix.resumable = resumable;
     best = &run;
   };
-  for (const Run* run = &last; run != &root_; run = run->parent) {
+  for (const Run* run = &last; run->parent != nullptr; run = run->parent) {
     if (!run->saved) continue;
     consider(*run);
     first = run;

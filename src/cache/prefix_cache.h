@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "cache/page_table.h"
@@ -33,10 +34,12 @@ class PrefixCache {
   PrefixCache(const PrefixCache&) = delete;
   PrefixCache& operator=(const PrefixCache&) = delete;
 
-  // `table` holds `tokens`, and no moment of `state` lies beyond them.
-  void keep(std::span<const int32_t> tokens, const PageTable& table, const SequenceState& state);
+  // `table` holds `tokens`, and no moment of `state` lies beyond them. Each `variant` of the model,
+  // such as a stack of adapters, has a tree of its own.
+  void keep(std::span<const int32_t> tokens, const PageTable& table, const SequenceState& state,
+            const std::string& variant = {});
   // Counts as a use of what it finds.
-  Prefix find(std::span<const int32_t> tokens);
+  Prefix find(std::span<const int32_t> tokens, const std::string& variant = {});
 
   // Each is false if there was none. A run lies within one page, which other runs may hold too.
   bool drop_oldest_run();
@@ -70,7 +73,7 @@ class PrefixCache {
 
   PagePool& pool_;
   StatePools& state_pools_;
-  Run root_;
+  std::map<std::string, Run> roots_;  // by variant; only they have no parent
   // Both start with the least recently used. A run comes after its children, so the first is a leaf.
   std::list<Run> runs_;
   std::list<Saved> saved_;

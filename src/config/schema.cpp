@@ -32,6 +32,8 @@ constexpr SettingSpec kSpecs[] = {
      .meaning = "It is too large above this share of the room left for it", .most = 1},
     {.key = "largeWeights.lmHeadChunkRows", .member = &S::head_chunk_rows,
      .meaning = "The rows of such a head that are read at a time; by default a few megabytes' worth", .least = 1},
+    {.key = "adapters", .member = &S::adapters,
+     .meaning = "[Adapters](adapters.md) for requests that name none, each `PATH` or `PATH:WEIGHT`"},
 
     {.key = "sampling.temperature", .member = &S::temperature,
      .meaning = "Divides the logits", .most = 1000},

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
+#include "engine/adapters.h"
 #include "engine/cache_state.h"
 #include "engine/expert_load.h"
 #include "engine/loading.h"
@@ -15,16 +17,19 @@ namespace isotone {
 namespace {
 
 constexpr int kMaxSequences = 1024;
+constexpr int kMaxRows = 64;
 constexpr int kMaxRepeats = 10000;
 
 // Sequences of arbitrary tokens that all stand at one depth between runs.
 class Workload {
  public:
-  Workload(const Runtime& runtime, const Program& program, const BenchOptions& options)
+  Workload(const Runtime& runtime, const Program& program, const BenchOptions& options,
+           const AdapterStack& adapters)
       : runtime_(runtime), program_(program), scheduler_(runtime.schedule), sequences_(options.sequences) {
     for (Sequence& sequence : sequences_) {
       sequence.reuse_prefix = false;
       sequence.snapshot_at = {options.depth};
+      sequence.adapters = adapters;
       scheduler_.add(sequence);
     }
     if (options.depth > 0) feed(options.depth, nullptr);
@@ -44,7 +49,7 @@ class Workload {
     decode_ = phase.decode;
     const Stopwatch stopwatch;
     if (phase.decode && runtime_.gpu != nullptr && work == nullptr && profile == nullptr) {
-      generate(phase.feeds);
+      generate(phase.feeds, phase.tokens);
     } else {
       for (int i = 0; i < phase.feeds; ++i) feed(phase.tokens, profile);
     }
@@ -54,38 +59,39 @@ class Workload {
   }
 
  private:
-  void add_tokens(int tokens) {
+  void add_tokens(int tokens, int outputs) {
     for (Sequence& sequence : sequences_) {
       for (int i = 0; i < tokens; ++i) {
         sequence.tokens.push_back(
             static_cast<int32_t>(sampling::mulberry32(0, fed_++) % runtime_.token_limit));
       }
-      sequence.first_output = sequence.length() - 1;
+      sequence.first_output = sequence.length() - outputs;
     }
   }
 
   // As a reply is made on a GPU: it samples each token, by the default settings, and runs ahead.
-  void generate(int tokens) {
+  void generate(int feeds, int rows) {
     const Settings defaults;
     const Draw draw{.rule = {.top_k = defaults.top_k, .top_p = static_cast<float>(defaults.top_p)}};
     std::vector<Draw> draws;
-    while (tokens > 0) {
-      add_tokens(1);
+    while (feeds > 0) {
+      add_tokens(rows, rows);
       const Plan& plan = scheduler_.plan();
-      const int steps = scheduler_.plan_ahead(std::min(tokens, runtime_.steps_ahead));
+      const int steps = rows > 1 ? 1 : scheduler_.plan_ahead(std::min(feeds, runtime_.steps_ahead));
       draws.assign(plan.output_rows.size(), draw);
       make_copies(*runtime_.gpu, plan);
       runtime_.gpu->submit(plan.step(), draws, steps);
       for (int step = 0; step < steps; ++step) runtime_.gpu->collect();
-      for (const Plan::Part& part : plan.parts) part.sequence->advance(steps);
-      add_tokens(steps - 1);
+      for (size_t part = 0; part < plan.parts.size(); ++part)
+        plan.parts[part].sequence->advance(plan.sequences[part].rows + steps - 1);
+      add_tokens(steps - 1, /*outputs=*/1);
       finish_steps(nullptr);
-      tokens -= steps;
+      feeds -= steps;
     }
   }
 
   void feed(int tokens, Profile* profile) {
-    add_tokens(tokens);
+    add_tokens(tokens, decode_ ? tokens : 1);
     finish_steps(profile);
   }
 
@@ -156,7 +162,8 @@ int check_options(const BenchOptions& options) {
   check("the depth", options.depth, 0, kMaxContext);
   check("the sequences", options.sequences, 1, kMaxSequences);
   check("the repeats", options.repeats, 1, kMaxRepeats);
-  const int tokens = std::max(options.prompt_tokens, options.new_tokens);
+  check("the rows", options.rows, 1, kMaxRows);
+  const int tokens = std::max(options.prompt_tokens, round_up(options.new_tokens, options.rows));
   if (tokens == 0) fail_usage("with no prompt tokens and no new tokens there is nothing to time");
   return options.depth + tokens;
 }
@@ -182,7 +189,8 @@ Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOpt
   for (const Weight& weight : model.program.weights) result.weight_bytes += weight.matrix.bytes();
   Profile* profile = settings.profile ? &result.profile : nullptr;
   if (profile != nullptr) profile->kernels = list_kernels(*runtime.executor);
-  Workload workload(runtime, model.program, options);
+  AdapterBinder binder({*checkpoint, model, name});
+  Workload workload(runtime, model.program, options, binder.bind(read_adapters(settings.adapters)));
   // The CPU backend finishes packing its weights during its first few steps.
   constexpr int kSettlingSteps = 5;
   for (int i = 0; i < kSettlingSteps; ++i) workload.run({.feeds = 1, .tokens = 1}, nullptr, nullptr);
@@ -190,7 +198,9 @@ Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOpt
   tally.start(*runtime.executor);
   result.prefill = measure(workload, {.feeds = 1, .tokens = options.prompt_tokens}, options, profile);
   result.decode =
-      measure(workload, {.feeds = options.new_tokens, .tokens = 1, .decode = true}, options, profile);
+      measure(workload,
+              {.feeds = divide_up(options.new_tokens, options.rows), .tokens = options.rows, .decode = true},
+              options, profile);
   if (profile != nullptr) profile->experts = tally.stop(*runtime.executor, runtime.routed);
   result.memory_bytes = peak_resident_bytes();
   return result;

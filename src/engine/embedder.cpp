@@ -121,6 +121,8 @@ Embedder::Embedder(const std::string& name, const LoadOptions& options) {
   if (!options.weights) fail_usage("an Embedder needs its weights");
   const int64_t earlier_peak = peak_resident_bytes();
   const Config config = read_config(options);
+  if (!config.values().adapters.empty())
+    warnings_of(options)("adapters have no effect on embedding or reranking");
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint(name, options);
   LoadedModel loaded =
       load_configured(*checkpoint, config.values(), {.context = config.values().context, .head = false});

@@ -37,11 +37,12 @@ Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest r
   job->sequence.first_output = request.score_prompt ? 0 : job->sequence.length() - 1;
   job->sequence.snapshot_at = choose_snapshots(job->sequence.length(), message_ends);
   request.max_tokens = std::min(request.max_tokens, runtime_.info.context - job->sequence.length());
+  job->sequence.adapters = std::move(request.adapters);
   job->request = std::move(request);
   return run(job, on_step);
 }
 
-std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first) {
+std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first, AdapterStack adapters) {
   check_tokens(ids, 0);
   if (first > ids.size()) fail_usage("logits from position {} were asked of {} tokens", first, ids.size());
   if (first == ids.size()) return {};
@@ -49,6 +50,7 @@ std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first) {
   job->sequence.tokens.assign(ids.begin(), ids.end());
   job->sequence.first_output = static_cast<int>(first);
   job->sequence.snapshot_at = {static_cast<int>(first)};
+  job->sequence.adapters = std::move(adapters);
   job->logits.resize((ids.size() - first) * runtime_.info.vocabulary);
   run(job, [](std::span<NewToken>) { return true; });
   return std::move(job->logits);

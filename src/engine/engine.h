@@ -48,7 +48,7 @@ class Engine {
   Outcome generate(std::span<const int32_t> prompt, TokenRequest request, const OnStep& on_step,
                    std::span<const int> message_ends = {});
   // [ids.size() - first, info.vocabulary]
-  std::vector<float> logits(std::span<const int32_t> ids, size_t first);
+  std::vector<float> logits(std::span<const int32_t> ids, size_t first, AdapterStack adapters = {});
   // Throws unless the ids, and so many more, can be run. Both methods above begin with it.
   void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
   ModelStatus status();

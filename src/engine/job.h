@@ -24,6 +24,7 @@ struct TokenRequest {
   sampling::Steering steering;
   std::vector<int32_t> stop_ids;
   std::shared_ptr<const grammar::Grammar> grammar;  // of the new tokens; null for any
+  AdapterStack adapters;
   bool logprobs = false;
   int top = 0;
   bool score_prompt = false;

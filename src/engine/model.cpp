@@ -39,6 +39,9 @@ Model::State::State(const std::string& name, const LoadOptions& options)
     LoadedModel model = load_configured(*checkpoint, settings);
     require_generation(model, name);
     for (const std::string& note : model.notes) warn(note);
+    loaded_binder = std::make_unique<AdapterBinder>(AdapterTargets(*checkpoint, model, name));
+    adapters = read_adapters(settings.adapters);
+    loaded_binder->bind(adapters);
     if (is_tight(settings, model.program)) reading.wait();
     Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn, std::move(capacity));
     account = runtime.account;
@@ -59,6 +62,11 @@ Engine& Model::State::engine() const {
   return *loaded_engine;
 }
 
+AdapterBinder& Model::State::binder() const {
+  if (!loaded_binder) fail_usage("the model was loaded without its weights");
+  return *loaded_binder;
+}
+
 Reply Model::State::generate(std::span<const int32_t> prompt, const ChatPrompt* chat,
                              const GenerateOptions& options, const Stopwatch& call) const {
   if (chat == nullptr) check_no_chat_options(options);
@@ -70,6 +78,7 @@ Reply Model::State::generate(std::span<const int32_t> prompt, const ChatPrompt* 
   request.top = options.top;
   request.score_prompt = options.score_prompt;
   engine().check_tokens(prompt, request.max_tokens > 0 ? 1 : 0);
+  request.adapters = binder().bind(options.adapters ? *options.adapters : adapters);
   ReplySyntax syntax = chat != nullptr ? chat->syntax : ReplySyntax{.start = ReplyStart::in_text};
   request.grammar = chat != nullptr ? reply_grammar(options, syntax, *grammars, prompts->tokenizer(), warn)
                                     : completion_grammar(options.schema, grammars);
@@ -142,7 +151,12 @@ Reply Model::complete(std::span<const int32_t> ids, const GenerateOptions& optio
 }
 
 std::vector<float> Model::logits(std::span<const int32_t> ids, size_t first) const {
-  return state_->engine().logits(ids, first);
+  return state_->engine().logits(ids, first, state_->binder().bind(state_->adapters));
+}
+
+void Model::check_adapter(const Adapter& adapter) const {
+  const AdapterUse use{adapter};
+  state_->binder().bind({&use, 1});
 }
 
 std::vector<int32_t> Model::tokenize(std::string_view text) const { return state_->prompts->encode(text); }

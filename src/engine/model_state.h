@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/adapters.h"
 #include "engine/engine.h"
 #include "engine/prompts.h"
 #include "isotone/model.h"
@@ -15,6 +16,7 @@ struct Model::State {
 
   // Throws if the weights were left out.
   Engine& engine() const;
+  AdapterBinder& binder() const;
   // `call` started when the caller's request did. `chat` is null for a raw prompt.
   Reply generate(std::span<const int32_t> prompt, const ChatPrompt* chat, const GenerateOptions& options,
                  const Stopwatch& call) const;
@@ -25,6 +27,8 @@ struct Model::State {
   std::optional<grammar::Compiler> grammars;  // if there is a tokenizer
   std::unique_ptr<Engine> loaded_engine;
   std::shared_ptr<MemoryAccount> account;  // null without the weights
+  std::unique_ptr<AdapterBinder> loaded_binder;
+  std::vector<AdapterUse> adapters;  // of a request that names none
   ModelInfo info;
   double load_ms = 0;
 };

@@ -80,7 +80,8 @@ void Engine::pause_for(const std::function<void()>& work) {
 Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_step) {
   DiskCache* const disk = job->wants_logits() ? nullptr : disk_.get();
   bool wanted = true;
-  if (disk != nullptr) disk->restore(job->sequence.reusable(), [&] { return wanted = on_step({}); });
+  if (disk != nullptr)
+    disk->restore(job->sequence.reusable(), job->sequence.adapters.key, [&] { return wanted = on_step({}); });
   if (!wanted) return {};
 
   Lock lock(mutex_);

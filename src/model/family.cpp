@@ -137,11 +137,15 @@ bool Family::applies(const Field& variant) const {
   });
 }
 
-Field Family::find(std::string_view table, std::string_view entry) const {
-  for (const Field& section : sections_) {
+Field find_in_sections(std::span<const Field> sections, std::string_view table, std::string_view entry) {
+  for (const Field& section : sections) {
     if (Field found = section[table][entry]; found.present()) return found;
   }
   return {};
+}
+
+Field Family::find(std::string_view table, std::string_view entry) const {
+  return find_in_sections(sections_, table, entry);
 }
 
 Field Family::read_key(std::string_view key, int layer) const {
@@ -200,15 +204,16 @@ std::string_view Family::translate(std::string_view name, const Field& value) co
   value.reject(fmt::format("only these are supported: {}; use another model", supported));
 }
 
-std::vector<std::string> Family::tensor_stems(std::string_view part, int layer) const {
+std::vector<std::string> list_stems(std::span<const Field> sections, std::string_view part, int layer,
+                                    bool multimodal) {
   std::vector<std::string> stems;
-  for (const Field& pattern : find("tensors", part).items()) {
+  for (const Field& pattern : find_in_sections(sections, "tensors", part).items()) {
     const std::string stem = substitute(pattern.text(), std::to_string(layer));
     stems.push_back(stem);
-    for (const Field& section : sections_) {
+    for (const Field& section : sections) {
       const Field optional = section["optional_prefix"];
       if (optional && stem.starts_with(optional.text())) stems.push_back(stem.substr(optional.text().size()));
-      if (!is_multimodal()) continue;
+      if (!multimodal) continue;
       for (const auto& [prefix, replacements] : section["multimodal_prefixes"].members()) {
         if (!stem.starts_with(prefix)) continue;
         for (const Field& replacement : replacements.items()) {
@@ -218,6 +223,10 @@ std::vector<std::string> Family::tensor_stems(std::string_view part, int layer) 
     }
   }
   return stems;
+}
+
+std::vector<std::string> Family::tensor_stems(std::string_view part, int layer) const {
+  return list_stems(sections_, part, layer, is_multimodal());
 }
 
 bool Family::is_transposed(std::string_view part) const {

@@ -16,6 +16,11 @@ namespace isotone {
 // A file of families/, by its path without ".json".
 Field family_file(std::string_view name);
 
+// Both search sections of those files, the most specific first. The second is as Family::tensor_stems.
+Field find_in_sections(std::span<const Field> sections, std::string_view table, std::string_view entry);
+std::vector<std::string> list_stems(std::span<const Field> sections, std::string_view part, int layer,
+                                    bool multimodal);
+
 // One family, applied to one checkpoint's metadata.
 class Family {
  public:

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace isotone {
@@ -25,6 +26,11 @@ struct BoundAdapter {
 struct WeightedAdapter {
   std::shared_ptr<const BoundAdapter> adapter;
   float weight = 1;
+};
+
+struct AdapterStack {
+  std::vector<WeightedAdapter> adapters;
+  std::string key;  // stands for their content, weights and order; empty for none
 };
 
 }  // namespace isotone

@@ -32,11 +32,12 @@ void Scheduler::stop(Sequence& sequence) {
     if (other->leader == &sequence) other->leader = nullptr;
   }
   keep(std::span(sequence.tokens).first(sequence.computed), std::exchange(sequence.table, PageTable(pool_)),
-       std::exchange(sequence.state, SequenceState(state_pools_)));
+       std::exchange(sequence.state, SequenceState(state_pools_)), sequence.adapters.key);
 }
 
-void Scheduler::keep(std::span<const int32_t> tokens, PageTable table, SequenceState state) {
-  finished_.keep(tokens, table, state);
+void Scheduler::keep(std::span<const int32_t> tokens, PageTable table, SequenceState state,
+                     const std::string& variant) {
+  finished_.keep(tokens, table, state, variant);
   table = {};
   state = {};
   const int own_pages = divide_up(static_cast<int>(tokens.size()), pool_.page_positions());
@@ -45,10 +46,10 @@ void Scheduler::keep(std::span<const int32_t> tokens, PageTable table, SequenceS
   while (pool_.kept_pages() > std::max(options_.kept_pages, own_pages)) finished_.drop_oldest_run();
 }
 
-Prefix Scheduler::find(std::span<const int32_t> tokens) {
-  Prefix prefix = finished_.find(tokens);
+Prefix Scheduler::find(std::span<const int32_t> tokens, const std::string& variant) {
+  Prefix prefix = finished_.find(tokens, variant);
   for (const Sequence* other : sequences_) {
-    if (!other->running) continue;
+    if (!other->running || other->adapters.key != variant) continue;
     const int known = common_length(std::span(other->tokens).first(other->computed), tokens);
     if (known > prefix.known) {
       prefix.known = known;
@@ -75,7 +76,8 @@ void Scheduler::admit() {
 
 // False if it lacks room. A sequence that cannot finish its prompt does not start.
 bool Scheduler::try_start(Sequence& sequence) {
-  Prefix prefix = find(sequence.reuse_prefix ? sequence.reusable() : std::span<const int32_t>());
+  Prefix prefix =
+      find(sequence.reuse_prefix ? sequence.reusable() : std::span<const int32_t>(), sequence.adapters.key);
   if (sequence.reuse_prefix && find_leader(sequence, prefix.resumable)) return true;
   prefix.table.truncate(prefix.resumable);
   int claimed = prefix.table.pages_claimed(prefix.resumable, sequence.length());
@@ -99,7 +101,7 @@ bool Scheduler::find_leader(Sequence& sequence, int resumable) {
   Sequence* leader = nullptr;
   int most = resumable + kLeastSaving - 1;
   for (Sequence* other : sequences_) {
-    if (!other->running || other->length() <= most) continue;
+    if (!other->running || other->length() <= most || other->adapters.key != sequence.adapters.key) continue;
     const int common = common_length(other->tokens, sequence.reusable());
     if (common <= std::max(most, other->computed)) continue;
     leader = other;

@@ -99,7 +99,8 @@ void Scheduler::append(Sequence& sequence, int rows) {
                              .first_position = sequence.computed,
                              .blocks = sequence.table.blocks(),
                              .window_blocks = sequence.state.window_blocks(),
-                             .state = sequence.state.slot()});
+                             .state = sequence.state.slot(),
+                             .adapters = sequence.adapters.adapters});
   plan_.parts.push_back({.sequence = &sequence,
                          .first_output = first_output,
                          .outputs = static_cast<int>(plan_.output_rows.size()) - first_output});

@@ -67,12 +67,14 @@ class Scheduler {
   void abandon();
 
   // The longest start of `tokens` that running and finished sequences hold. Let go of it before plan().
-  Prefix find(std::span<const int32_t> tokens);
+  // `variant` is the key of their adapters.
+  Prefix find(std::span<const int32_t> tokens, const std::string& variant = {});
   // The rest are for prefixes that come from elsewhere, and not between plan() and commit(). The first
   // two take memory for the caller to fill from kept prefixes alone, and are false if that is too little.
   bool claim_pages(PageTable& table, int begin, int end, std::vector<BlockCopy>& copies);
   bool claim_state(SequenceState& state, int position);
-  void keep(std::span<const int32_t> tokens, PageTable table, SequenceState state);
+  void keep(std::span<const int32_t> tokens, PageTable table, SequenceState state,
+            const std::string& variant = {});
 
   const SchedulerOptions& options() const { return options_; }
   const PagePool& pool() const { return pool_; }

@@ -6,15 +6,17 @@
 #include <vector>
 
 #include "cache/prefix_cache.h"
+#include "program/low_rank.h"
 
 namespace isotone {
 
-// Its owner sets the first four members, and may append tokens between steps.
+// Its owner sets the first five members, and may append tokens between steps.
 struct Sequence {
   std::vector<int32_t> tokens;
   int first_output = 0;  // logits are wanted from this position on; it advances as they are given
   bool reuse_prefix = true;
   std::vector<int> snapshot_at;  // rising positions to which a rewind, or another prompt, may return
+  AdapterStack adapters;
 
   int computed = 0;  // positions that the cache holds
   int reused = -1;   // positions found in the cache when it first ran

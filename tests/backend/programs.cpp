@@ -147,7 +147,8 @@ Tokens random_tokens(int count, uint32_t seed) {
 }
 
 std::vector<Logits> run_batch(Executor& executor, const Program& program,
-                              const std::vector<Tokens>& sequences, int chunk) {
+                              const std::vector<Tokens>& sequences, int chunk,
+                              const std::vector<std::vector<WeightedAdapter>>& adapters) {
   const size_t width = program.values[program.result].width;
   std::vector<Tokens> blocks(sequences.size());
   int32_t used = 0;
@@ -170,6 +171,7 @@ std::vector<Logits> run_batch(Executor& executor, const Program& program,
       if (rows <= 0) continue;
       parts.push_back({static_cast<int>(tokens.size()), rows, done, blocks[i], window_blocks[i],
                        static_cast<int32_t>(i)});
+      if (!adapters.empty()) parts.back().adapters = adapters[i];
       tokens.insert(tokens.end(), sequences[i].begin() + done, sequences[i].begin() + done + rows);
       owners.insert(owners.end(), rows, i);
     }

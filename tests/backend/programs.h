@@ -43,9 +43,10 @@ Program random_decoder(DType type, uint32_t seed);
 Tokens random_tokens(int count, uint32_t seed);
 
 // Runs the sequences together, each step taking up to `chunk` tokens of each, in scattered blocks.
-// Sequence i has state slot i.
+// Sequence i has state slot i, and adapters[i] if there are any.
 std::vector<Logits> run_batch(Executor& executor, const Program& program,
-                              const std::vector<Tokens>& sequences, int chunk);
+                              const std::vector<Tokens>& sequences, int chunk,
+                              const std::vector<std::vector<WeightedAdapter>>& adapters = {});
 Logits run_alone(Executor& executor, const Program& program, const Tokens& tokens, int chunk = 512);
 Logits run_reference(const Program& program, const Tokens& tokens, const ExecutorOptions& options = {});
 

@@ -187,6 +187,7 @@ class CpuExecutor final : public StoppableExecutor {
   void begin(const Step& step, std::span<float> result) {
     machine_.step = step;
     machine_.cache.begin(step);
+    machine_.adapters.begin(step);
     machine_.places.clear();
     for (const StepSequence& sequence : step.sequences) {
       for (int position = sequence.first_position; position < sequence.first_position + sequence.rows;

@@ -23,6 +23,8 @@ struct Encoding {
   // Writes columns [first, first + count) of one of the operand's `rows` rows. `first` is a multiple
   // of kChunk, and a last partial chunk is padded with zeros.
   void (*encode)(const float* values, int first, int count, std::byte* operand, int row, int rows) = nullptr;
+  // The row's first `count` values as the product sees them. Fills whole chunks.
+  void (*decode)(const std::byte* operand, int row, int rows, int count, float* values) = nullptr;
 };
 
 constexpr int64_t operand_row_bytes(const Encoding& encoding, int width) {
@@ -150,6 +152,12 @@ struct DeltaJob {
 // Optional arrays may be null. An output may be one of the inputs, except in `rotate`.
 struct KernelSet {
   ProductKernel (*product)(DType weights, bool f32_activations);
+
+  // output = factor * (down x input), with `down` as [rank, columns].
+  void (*project_down)(const float* down, int rank, int columns, const float* input, float factor,
+                       float* output);
+  // sums += up x input, with `up` as [chunks, rank, kChunk].
+  void (*project_up)(const float* up, int rank, int chunks, const float* input, float* sums);
 
   void (*add)(const float* left, const float* right, int count, float* output);
   void (*activate)(Activation activation, const float* input, const float* factor, int count, float* output);

@@ -21,13 +21,16 @@ struct Projection {
   const float* bias = nullptr;
   const Buffer* residual = nullptr;
   const Buffer* output = nullptr;
-  int first_row = 0;  // among the stage's rows, each projection's being padded to whole chunks
+  int first_row = 0;     // among the stage's rows, each projection's being padded to whole chunks
+  int first_target = 0;  // among the stage's matrices
 };
 
 class Products {
  public:
   Products(Machine& machine, std::span<const Operation> operations)
-      : machine_(machine), input_(machine.buffers[inputs_of(operations[0].action)[0]]) {
+      : machine_(machine),
+        input_(machine.buffers[inputs_of(operations[0].action)[0]]),
+        of_outputs_(machine.program.values[inputs_of(operations[0].action)[0]].rows == Rows::outputs) {
     for (const Operation& operation : operations) {
       projections_.push_back(describe(operation));
       projections_.back().first_row = rows_;
@@ -41,6 +44,7 @@ class Products {
   void operator()() {
     const int tokens = input_.rows;
     if (tokens == 0) return;
+    adapted_ = machine_.adapters.project_down(machine_.kernels, machine_.pool, input_, of_outputs_, targets_);
     for (const Window& window : windows_) run_window(window, tokens);
   }
 
@@ -90,6 +94,9 @@ class Products {
       projection.bias = machine_.weights.vector(std::get<Matmul>(action).bias);
       projection.residual = machine_.want_floats(std::get<Matmul>(action).residual);
     }
+    projection.first_target = static_cast<int>(targets_.size());
+    targets_.push_back({weight, projection.operand});
+    if (projection.up != kNone) targets_.push_back({projection.up, projection.operand});
     return projection;
   }
 
@@ -102,9 +109,14 @@ class Products {
                 .tokens = patch.tokens,
                 .sums = sums,
                 .sums_stride = (projection.up == kNone ? 1 : 2) * padded_rows + kRowPadding};
-    for (const WeightId weight : {projection.weight, projection.up}) {
-      if (weight != kNone)
-        machine_.weights.multiply(projection.kernel, weight, patch.first_row, patch.rows, job, worker);
+    for (int matrix = 0; matrix < (projection.up == kNone ? 1 : 2); ++matrix) {
+      const int target = projection.first_target + matrix;
+      machine_.weights.multiply(projection.kernel, targets_[target].weight, patch.first_row, patch.rows, job,
+                                worker);
+      for (int token = 0; adapted_ && token < patch.tokens; ++token) {
+        machine_.adapters.add_up(machine_.kernels, target, patch.first_token + token, patch.first_row,
+                                 padded_rows / kChunk, job.sums + token * job.sums_stride);
+      }
       job.sums += padded_rows;
     }
     for (int token = 0; token < patch.tokens; ++token) {
@@ -140,7 +152,10 @@ class Products {
 
   Machine& machine_;
   Buffer& input_;
+  bool of_outputs_;
   std::vector<Projection> projections_;
+  std::vector<Adapters::Target> targets_;
+  bool adapted_ = false;  // in this step
   int rows_ = 0;
   std::vector<Window> windows_;
   std::vector<int> bounds_;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/adapters.h"
 #include "backend/cpu/buffer.h"
 #include "backend/cpu/kv_cache.h"
 #include "backend/cpu/weights.h"
@@ -64,6 +65,7 @@ struct Machine {
   const Buffer* want_floats(ValueId value);
 
   Step step;
+  Adapters adapters;
   std::vector<RowPlace> places;               // by row
   std::vector<std::vector<float>> rotations;  // for each rotary: [row, cosines then sines]
   std::vector<float> segment_states;          // attention results that wait to be folded

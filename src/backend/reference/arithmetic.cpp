@@ -43,6 +43,15 @@ float gate(const Experts& op, double gate, double up) {
                             (std::clamp(up, -limit, limit) + 1));
 }
 
+void add_low_rank(const LowRank& low, float weight, const Row& input, Row& output) {
+  if (low.rank == 0) return;
+  Row narrow(low.rank);
+  for (size_t r = 0; r < narrow.size(); ++r)
+    narrow[r] = static_cast<float>(dot(&low.down[r * input.size()], input.data(), std::ssize(input)));
+  for (size_t i = 0; i < output.size(); ++i)
+    output[i] += static_cast<float>(dot(&low.up[i * low.rank], narrow.data(), low.rank) * low.scale * weight);
+}
+
 void attend(const Attention& op, const std::vector<const float*>& keys,
             const std::vector<const float*>& values, const float* sink, std::span<float> head) {
   std::vector<double> scores(keys.size());

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "program/low_rank.h"
 #include "program/operation.h"
 
 namespace isotone::reference {
@@ -14,6 +15,8 @@ double dot(const float* a, const float* b, int64_t length);
 float activate(Activation activation, double x);
 double soft_capped(double x, double cap);
 float gate(const Experts& op, double gate, double up);
+
+void add_low_rank(const LowRank& low, float weight, const Row& input, Row& output);
 
 // Replaces one head's query by its output. keys[i] and values[i] are the head's part of each
 // position that it sees; `sink` may be null.

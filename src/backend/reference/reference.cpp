@@ -206,8 +206,24 @@ class ReferenceExecutor final : public Executor {
     add_bias(op.bias, op.output);
   }
 
+  // With each row's adapters.
+  std::vector<Row> project(ValueId input, WeightId weight) {
+    std::vector<Row> products = multiply(values_[input], matrix(weight));
+    const bool of_outputs = program_.values[input].rows == Rows::outputs;
+    for (int row = 0; row < std::ssize(products); ++row) {
+      const int token = of_outputs ? step_.output_rows[row] : row;
+      for (const StepSequence& sequence : step_.sequences) {
+        if (token < sequence.first_row || token >= sequence.first_row + sequence.rows) continue;
+        for (const WeightedAdapter& use : sequence.adapters)
+          reference::add_low_rank(use.adapter->weights[weight], use.weight, values_[input][row],
+                                  products[row]);
+      }
+    }
+    return products;
+  }
+
   void apply(const Matmul& op) {
-    values_[op.output] = multiply(values_[op.input], matrix(op.weight));
+    values_[op.output] = project(op.input, op.weight);
     add_bias(op.bias, op.output);
     if (op.residual != kNone) apply(Add{.left = op.output, .right = op.residual, .output = op.output});
   }
@@ -245,8 +261,8 @@ class ReferenceExecutor final : public Executor {
   }
 
   void apply(const GatedMatmul& op) {
-    const std::vector<Row> up = multiply(values_[op.input], matrix(op.up));
-    values_[op.output] = multiply(values_[op.input], matrix(op.gate));
+    const std::vector<Row> up = project(op.input, op.up);
+    values_[op.output] = project(op.input, op.gate);
     for_each_element(op.output, op.output, [&](float& x, size_t row, size_t column) {
       x = activate(op.activation, x) * up[row][column];
     });

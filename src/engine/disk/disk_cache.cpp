@@ -76,6 +76,7 @@ std::vector<std::span<std::byte>> DiskCache::lay_out(std::span<const Piece> piec
 void DiskCache::save(const Sequence& sequence, int since, bool ended) {
   if (sequence.computed < kLeastPositions) return;
   Task task{.tokens = {sequence.tokens.begin(), sequence.tokens.begin() + sequence.computed},
+            .variant = sequence.adapters.key,
             .fresh = std::max(since, sequence.reused)};
   // Without state, a sequence can resume at any whole block, so only the last snapshot adds much.
   for (const int stop : sequence.snapshot_at) {
@@ -111,7 +112,7 @@ void DiskCache::write_tasks() {
 
 // In order of position, so that whatever part gets written is of use.
 void DiskCache::write(const Task& task) {
-  Writing writing{.keys = PieceKeys(root_, task.tokens),
+  Writing writing{.keys = PieceKeys(root_, task.variant, task.tokens),
                   .fresh = task.fresh,
                   .time = file_time_now(),
                   .bytes_left = folder_.sure_bytes()};
@@ -154,7 +155,8 @@ bool DiskCache::write_pieces(Writing& writing, int position, const std::vector<P
     const std::vector<std::span<std::byte>> contents = lay_out(batch, writing.buffer);
     size_t copied = 0;
     host_.between_steps([&] {
-      const Prefix prefix = host_.scheduler.find(writing.keys.tokens().first(position));
+      const Prefix prefix =
+          host_.scheduler.find(writing.keys.tokens().first(position), writing.keys.variant());
       for (const Piece& piece : batch) {
         if (piece.part == CachePart::block ? prefix.known < piece.end : prefix.resumable != position) return;
         host_.executor.export_part(piece.part, piece.place(prefix.table, prefix.state), contents[copied++]);

@@ -41,7 +41,8 @@ class DiskCache {
 
   // Brings into memory the longest start of `tokens` that the disk has, if that is longer than what is
   // there. Asks `wanted`, with no lock held, before each batch.
-  void restore(std::span<const int32_t> tokens, const std::function<bool()>& wanted);
+  void restore(std::span<const int32_t> tokens, const std::string& variant,
+               const std::function<bool()>& wanted);
   // Queues what the sequence has computed, to be resumed at its snapshots and, if it has `ended`, its end.
   // The last call for it, if any, was at position `since`.
   void save(const Sequence& sequence, int since, bool ended);
@@ -57,6 +58,7 @@ class DiskCache {
   };
   struct Task {
     std::vector<int32_t> tokens;
+    std::string variant;
     std::vector<int> stops;  // rising
     int fresh = 0;           // what lies beyond was computed, so the disk may have failed to give it
   };
@@ -74,10 +76,10 @@ class DiskCache {
                                             std::vector<std::byte>& buffer) const;
   void note_fault(std::string_view cause);
 
-  Held look(std::span<const int32_t> tokens);
+  Held look(const PieceKeys& keys, int end);
   int choose_target(const PieceKeys& keys, int limit);
   int restore_batch(const PieceKeys& keys, int& target, int reached, std::vector<std::byte>& buffer);
-  bool install(std::span<const int32_t> tokens, int begin, bool with_state, std::span<const Piece> pieces,
+  bool install(const PieceKeys& keys, int begin, int end, bool with_state, std::span<const Piece> pieces,
                std::span<const std::span<std::byte>> contents);
 
   void write_tasks();

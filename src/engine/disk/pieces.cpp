@@ -34,8 +34,10 @@ std::vector<Piece> state_pieces(const StateShape& shape, int position) {
   return pieces;
 }
 
-PieceKeys::PieceKeys(const std::string& root, std::span<const int32_t> tokens)
-    : tokens_(tokens), chain_{root} {
+PieceKeys::PieceKeys(const std::string& root, std::string variant, std::span<const int32_t> tokens)
+    : variant_(std::move(variant)),
+      tokens_(tokens),
+      chain_{variant_.empty() ? root : key_of(root + variant_)} {
   for (int end = kBlockPositions; end <= std::ssize(tokens); end += kBlockPositions)
     chain_.push_back((*this)({.end = end}));
 }

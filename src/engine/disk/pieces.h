@@ -27,14 +27,16 @@ std::vector<Piece> state_pieces(const StateShape& shape, int position);
 
 class PieceKeys {
  public:
-  // `root` stands for all else that decides the bits: the model, its numerics, and any adapter. `tokens`
-  // must outlive this.
-  PieceKeys(const std::string& root, std::span<const int32_t> tokens);
+  // `root` stands for all else that decides the bits: the model and its numerics. `variant` stands for
+  // any adapters. `tokens` must outlive this.
+  PieceKeys(const std::string& root, std::string variant, std::span<const int32_t> tokens);
 
   std::span<const int32_t> tokens() const { return tokens_; }
+  const std::string& variant() const { return variant_; }
   std::string operator()(const Piece& piece) const;
 
  private:
+  std::string variant_;
   std::span<const int32_t> tokens_;
   std::vector<std::string> chain_;  // the root, and then the key of each whole block
 };

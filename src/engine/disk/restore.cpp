@@ -6,8 +6,9 @@
 
 namespace isotone {
 
-void DiskCache::restore(std::span<const int32_t> tokens, const std::function<bool()>& wanted) {
-  const PieceKeys keys(root_, tokens);
+void DiskCache::restore(std::span<const int32_t> tokens, const std::string& variant,
+                        const std::function<bool()>& wanted) {
+  const PieceKeys keys(root_, variant, tokens);
   std::vector<std::byte> buffer;
   int target = choose_target(keys, static_cast<int>(tokens.size()));
   for (int reached = 0; target > 0 && wanted();) {
@@ -20,10 +21,10 @@ void DiskCache::restore(std::span<const int32_t> tokens, const std::function<boo
   }
 }
 
-DiskCache::Held DiskCache::look(std::span<const int32_t> tokens) {
+DiskCache::Held DiskCache::look(const PieceKeys& keys, int end) {
   Held held;
   host_.at_once([&] {
-    const Prefix prefix = host_.scheduler.find(tokens);
+    const Prefix prefix = host_.scheduler.find(keys.tokens().first(end), keys.variant());
     held = {.known = prefix.known, .resumable = prefix.resumable};
   });
   return held;
@@ -31,7 +32,7 @@ DiskCache::Held DiskCache::look(std::span<const int32_t> tokens) {
 
 // The latest position, up to `limit`, that the disk can add enough for. 0 if none is worth it.
 int DiskCache::choose_target(const PieceKeys& keys, int limit) {
-  const Held held = look(keys.tokens().first(limit));
+  const Held held = look(keys, limit);
   const auto has = [&](const Piece& piece) { return folder_.has(keys(piece), bytes_of(piece)); };
   int whole = held.known / kBlockPositions * kBlockPositions;
   while (whole + kBlockPositions <= limit && has({.end = whole + kBlockPositions})) whole += kBlockPositions;
@@ -48,7 +49,7 @@ int DiskCache::choose_target(const PieceKeys& keys, int limit) {
 // is damaged, and to 0 when there is no more to do.
 int DiskCache::restore_batch(const PieceKeys& keys, int& target, int reached,
                              std::vector<std::byte>& buffer) {
-  const Held held = look(keys.tokens().first(target));
+  const Held held = look(keys, target);
   // Either another caller has finished the job, or running requests need the pages.
   if (held.resumable == target || held.known < reached) return target = 0;
   const int begin = held.known == target ? target : held.known / kBlockPositions * kBlockPositions;
@@ -67,17 +68,16 @@ int DiskCache::restore_batch(const PieceKeys& keys, int& target, int reached,
     return 0;
   }
   bool installed = false;
-  host_.between_steps([&] { installed = install(keys.tokens().first(end), begin, last, pieces, contents); });
+  host_.between_steps([&] { installed = install(keys, begin, end, last, pieces, contents); });
   if (last || !installed) target = 0;
   return end;
 }
 
-// The pieces continue the first `begin` of `tokens`, which memory must still hold.
-bool DiskCache::install(std::span<const int32_t> tokens, int begin, bool with_state,
+// The pieces continue the first `begin` tokens, which memory must still hold, as far as `end`.
+bool DiskCache::install(const PieceKeys& keys, int begin, int end, bool with_state,
                         std::span<const Piece> pieces, std::span<const std::span<std::byte>> contents) {
   Scheduler& scheduler = host_.scheduler;
-  const auto end = static_cast<int>(tokens.size());
-  Prefix prefix = scheduler.find(tokens.first(begin));
+  Prefix prefix = scheduler.find(keys.tokens().first(begin), keys.variant());
   prefix.state = {};
   std::vector<BlockCopy> copies;
   if (prefix.known < begin || (begin < end && !scheduler.claim_pages(prefix.table, begin, end, copies)) ||
@@ -86,7 +86,7 @@ bool DiskCache::install(std::span<const int32_t> tokens, int begin, bool with_st
   for (const BlockCopy& copy : copies) host_.executor.copy_block(copy.from, copy.to);
   for (size_t i = 0; i < pieces.size(); ++i)
     host_.executor.import_part(pieces[i].part, pieces[i].place(prefix.table, prefix.state), contents[i]);
-  scheduler.keep(tokens, std::move(prefix.table), std::move(prefix.state));
+  scheduler.keep(keys.tokens().first(end), std::move(prefix.table), std::move(prefix.state), keys.variant());
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/delta_rule.h"
 #include "backend/cpu/kernels/kv_store.h"
+#include "backend/cpu/kernels/low_rank.h"
 #include "backend/cpu/kernels/product.h"
 #include "backend/cpu/kernels/rowwise.h"
 
@@ -23,6 +24,8 @@ ProductKernel find_product(DType type, bool f32_activations) {
 }
 
 constexpr KernelSet kKernels{.product = &find_product<>,
+                             .project_down = &project_down,
+                             .project_up = &project_up,
                              .add = &add,
                              .activate = &activate,
                              .add_scaled = &add_scaled,

@@ -43,6 +43,12 @@ void encode_row(const float* values, int first, int count, std::byte* operand, i
   }
 }
 
+template <class Input>
+void decode_row(const std::byte* operand, int row, int rows, int count, float* values) {
+  for (int piece = 0; piece * Input::kValues < count; ++piece, values += Input::kValues)
+    reinterpret_cast<const Input*>(operand)[input_index<Input>(piece, row, rows)].get(values);
+}
+
 // Unpacks each piece into registers and uses it at once. Each stream is a run of panels.
 template <class Weights, bool kOneToken>
 void multiply_streams(const Product job) {
@@ -216,7 +222,8 @@ ProductKernel product_kernel() {
   using Input = typename Weights::Rule::Input;
   ProductKernel kernel{.encoding = {.stretch_values = Input::kValues * Input::kPerStretch,
                                     .stretch_bytes = sizeof(Input) * Input::kPerStretch,
-                                    .encode = &encode_row<Input>},
+                                    .encode = &encode_row<Input>,
+                                    .decode = &decode_row<Input>},
                        .streamed = &multiply_tiled<Weights>,
                        .tiled = &multiply_tiled<Weights>};
   if constexpr (kStreamed) kernel.streamed = &multiply_streamed<Weights>;

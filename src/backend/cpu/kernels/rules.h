@@ -51,6 +51,12 @@ struct Int8Input {
       terms[group] = kMinima ? as<uint32_t>(step * static_cast<float>(sum)) : kBiasBits - kOffset * sum;
     }
   }
+
+  ISOTONE_INLINE void get(float* values) const {
+    ISOTONE_UNROLL
+    for (int i = 0; i < kValues; i += kLanes)
+      store(values + i, to_floats((load_bytes(words + i / 4) ^ 128) - 128) * scale);
+  }
 };
 
 // Quantised weights. A piece is 32 weights in `kGroups` groups, each weight being
@@ -145,6 +151,7 @@ struct FloatStep {
     static constexpr int kPerStretch = 32;
 
     ISOTONE_INLINE void set(const float* values) { std::memcpy(words, values, sizeof(words)); }
+    ISOTONE_INLINE void get(float* values) const { std::memcpy(values, words, sizeof(words)); }
   };
 
   static ISOTONE_INLINE Floats step(Floats sum, Words weights, Words activation) {

@@ -15,6 +15,7 @@ struct PairStep {
     static constexpr int kPerStretch = 32;
 
     void set(const float* values) { store(words, _mm512_cvtneps_pbh(load<Floats>(values))); }
+    void get(float* values) const { store(values, load_shorts(words) << 16); }
   };
 
   static ISOTONE_INLINE Floats step(Floats sum, Words weights, Words activations) {
