@@ -27,6 +27,13 @@ std::vector<AdapterUse> read_adapters(std::span<const std::string> names) {
   return uses;
 }
 
+int64_t adapter_bytes(const Adapter& adapter) {
+  int64_t bytes = 0;
+  for (const auto& [name, tensor] : adapter.tensors())
+    bytes += byte_size(DType::f32, std::ssize(tensor.values));
+  return bytes;
+}
+
 AdapterStack AdapterBinder::bind(std::span<const AdapterUse> uses) {
   if (uses.size() > kMaxStackedAdapters) {
     fail_usage("{} adapters were given, but at most {} can be stacked", uses.size(), kMaxStackedAdapters);
@@ -40,7 +47,11 @@ AdapterStack AdapterBinder::bind(std::span<const AdapterUse> uses) {
     if (found == entries_.end()) {
       // Requests with other adapters, or none, need not wait for this one.
       lock.unlock();
-      Entry entry{adapter.state_, std::make_shared<const BoundAdapter>(targets_.bind(adapter))};
+      Entry entry{.source = adapter.state_};
+      // Its own tensors, their bound copy and the backend's.
+      if (account_)
+        entry.allowance = account_->take(3 * adapter_bytes(adapter), "the adapter " + adapter.name());
+      entry.bound = std::make_shared<const BoundAdapter>(targets_.bind(adapter));
       lock.lock();
       found = entries_.emplace(adapter.digest(), std::move(entry)).first;
     }

@@ -42,9 +42,13 @@ Model::State::State(const std::string& name, const LoadOptions& options)
     loaded_binder = std::make_unique<AdapterBinder>(AdapterTargets(*checkpoint, model, name));
     adapters = read_adapters(settings.adapters);
     loaded_binder->bind(adapters);
+    for (const AdapterUse& use : adapters)
+      capacity.tenants.push_back(
+          {.name = use.adapter.name(), .bytes = adapter_bytes(use.adapter), .on_device = true});
     if (is_tight(settings, model.program)) reading.wait();
     Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn, std::move(capacity));
     account = runtime.account;
+    loaded_binder->charge(account);
     info = runtime.info;
     loaded_engine = std::make_unique<Engine>(std::move(runtime), warn);
   }

@@ -30,6 +30,7 @@ struct TileShape {
 struct StreamShape {
   int streams;
   int bytes_ahead;
+  int tokens = 4;  // the most whose sums share the registers
 };
 
 template <class To, class From>
