@@ -29,6 +29,11 @@ void perplexity_command(const Arguments& arguments) {
     // The reference keeps its stored types, so a model can be compared with itself unquantised.
     const std::string type = arguments.text("--quantize");
     if (type != "f32" && type != "F32") load.settings.push_back({"engine.quantize", "null", "--against"});
+    // Likewise with its keys and values as floats.
+    if (arguments.has("--kv") && arguments.text("--kv") != "f32") {
+      load.settings.push_back({"kvcache.kvDtype", "f16", "--against"});
+      load.settings.push_back({"kvcache.tiering.mode", "off", "--against"});
+    }
     options.against = &against.emplace(arguments.text("--against"), load);
   }
   const Perplexity result = model.perplexity(text, options);

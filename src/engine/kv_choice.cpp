@@ -69,6 +69,8 @@ void limit_ring(const Program& program, const KvStore& store, int context, Sched
   const int64_t affordable = affordable_ring(program, store, context) * positions / context;
   const int one_step =
       divide_up(store.ring_window(), kBlockPositions) + 2 + divide_up(schedule.chunk, kBlockPositions);
+  schedule.kept_window_share =
+      static_cast<double>(affordable_ring(program, store, context)) * kBlockPositions / context;
   int& blocks = schedule.state.window_blocks;
   blocks = static_cast<int>(std::min<int64_t>(blocks, std::max<int64_t>(affordable, one_step)));
 }

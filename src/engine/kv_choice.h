@@ -20,7 +20,8 @@ KvStore choose_kv_store(const Program& program, int context, const Settings& set
 // A step's rows are all hot, so a tiered store may need a smaller chunk.
 int limit_chunk(const Program& program, const KvStore& store, int context, int chunk);
 
-// Shrinks a tiered store's window pool to what the schedule's pages save. It is called last.
+// Holds a tiered store's window pool, and what finished sequences keep of it, to what their codes save.
+// The schedule has its pages and its state.
 void limit_ring(const Program& program, const KvStore& store, int context, SchedulerOptions& schedule);
 
 }  // namespace isotone

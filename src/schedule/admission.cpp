@@ -44,6 +44,16 @@ void Scheduler::keep(std::span<const int32_t> tokens, PageTable table, SequenceS
   // A sequence that leaves nothing, such as one that failed, must not push out a long one.
   if (own_pages == 0) return;
   while (pool_.kept_pages() > std::max(options_.kept_pages, own_pages)) finished_.drop_oldest_run();
+  while (keeps_too_many_window_blocks() && finished_.drop_oldest_state()) continue;
+}
+
+bool Scheduler::keeps_too_many_window_blocks() const {
+  if (options_.kept_window_share == 0) return false;
+  const int window = divide_up(options_.state.window, kBlockPositions) + 1;
+  const auto earned =
+      static_cast<int>(options_.kept_window_share * pool_.kept_pages() * options_.blocks_per_page);
+  // A running sequence may hold a snapshot as well as its own window.
+  return state_pools_.window_blocks.used_pages() > std::max(earned, 2 * window) + running_ * 2 * window;
 }
 
 Prefix Scheduler::find(std::span<const int32_t> tokens, const std::string& variant) {

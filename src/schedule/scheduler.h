@@ -23,6 +23,9 @@ struct SchedulerOptions {
   int blocks_per_page = 1;
   int kept_pages = kNoLimit;  // the most that finished sequences hold, unless the last alone has more
   StateShape state;           // enough for one step of one sequence
+  // If above zero, finished sequences hold at most so many window blocks for each of their blocks, or two
+  // windows.
+  double kept_window_share = 0;
 
   int max_rows() const { return chunk + max_outputs; }
 };
@@ -87,6 +90,7 @@ class Scheduler {
   bool try_start(Sequence& sequence);
   bool find_leader(Sequence& sequence, int resumable);
   void stop(Sequence& sequence);
+  bool keeps_too_many_window_blocks() const;
   void share_chunk();
   int next_end(const Sequence& sequence) const;
   bool try_append(size_t index, int most_rows, int most_outputs);
