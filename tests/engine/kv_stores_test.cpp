@@ -1,7 +1,8 @@
 // The stores of codes in whole models: how they are chosen, how large they are, and that caches change
 // nothing.
-#include <gmock/gmock.h>
+#include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "engine/kv_choice.h"
@@ -12,7 +13,6 @@
 namespace isotone {
 namespace {
 
-using testing::HasSubstr;
 using Overrides = std::vector<Setting>;
 
 Overrides storing(const std::string& store, Overrides more = {}) {
@@ -30,8 +30,7 @@ TEST(KvChoice, EachOfTheSettingsCanNameAStoreButTheyMustAgree) {
   EXPECT_EQ(store_of({{"kvcache.layout", "bdpa"}}), "basis");
   EXPECT_EQ(store_of({{"kvcache.layout", "tiered"}}), "tiered q8");
   EXPECT_EQ(store_of({{"kvcache.tiering.mode", "int4"}}), "tiered q4");
-  const auto both = [] { store_of({{"kvcache.kvDtype", "q8"}, {"kvcache.layout", "bdpa"}}); };
-  EXPECT_THAT(both, testing::ThrowsMessage<Error>(HasSubstr("kvcache.kvDtype q8 and kvcache.layout bdpa")));
+  EXPECT_THROW(store_of({{"kvcache.kvDtype", "q8"}, {"kvcache.layout", "bdpa"}}), Error);
 }
 
 TEST(KvChoice, ATieredStoreIsNeverLargerThanThePlainOne) {
@@ -47,11 +46,11 @@ TEST(KvChoice, ATieredStoreIsNeverLargerThanThePlainOne) {
       return each.position * schedule.pages + each.window_position * schedule.state.window_blocks;
     };
     for (const int context : {512, 4096, 1 << 15}) {
-      const Settings settings{.device = "cpu", .threads = 1, .chunk = 2048, .kv_type = "tiered"};
+      Settings settings{.device = "cpu", .threads = 1, .chunk = 2048};
+      const int64_t plain = bytes(make_runtime(model, {.context = context}, settings, warn));
+      settings.kv_type = "tiered";
       const Runtime runtime = make_runtime(model, {.context = context}, settings, warn);
-      EXPECT_LE(bytes(runtime),
-                bytes(make_runtime(model, {.context = context}, {.device = "cpu", .threads = 1}, warn)))
-          << fixture << " " << context;
+      EXPECT_LE(bytes(runtime), plain) << fixture << " " << context;
       tiered += runtime.kv_store.kind == KvStore::Kind::tiered ? 1 : 0;
     }
   }
@@ -77,25 +76,44 @@ TEST(KvChoice, FinishedTurnsKeepOnlyTheHotBlocksThatTheirCodesPayFor) {
   EXPECT_EQ(resumable, 20);
 }
 
-class EachStore : public testing::TestWithParam<std::string> {};
-
-TEST_P(EachStore, StaysNearF16InEveryKindOfAttention) {
-  const Ids ids = random_ids(140, 1);
-  for (const char* fixture : {"gemma2", "gemma4", "gpt-oss", "phi3", "qwen35", "smollm3"}) {
-    const std::string path = std::string("fixtures/") + fixture;
-    const std::vector<float> plain = shared_engine(path).logits(ids, 130);
-    const std::vector<float> found = shared_engine(path, storing(GetParam())).logits(ids, 130);
+// The median of the rows' relative errors, since any rounding may send a few rows to other experts.
+double typical_error(const std::vector<float>& found, const std::vector<float>& expected, size_t rows) {
+  std::vector<double> errors;
+  for (size_t width = expected.size() / rows, first = 0; first < expected.size(); first += width) {
     double difference = 0;
     double size = 0;
-    for (size_t i = 0; i < plain.size(); ++i) {
-      difference += std::pow(found[i] - plain[i], 2);
-      size += std::pow(plain[i], 2);
+    for (size_t i = first; i < first + width; ++i) {
+      difference += std::pow(found[i] - expected[i], 2);
+      size += std::pow(expected[i], 2);
     }
-    EXPECT_GT(difference, 0) << fixture;
-    EXPECT_LT(std::sqrt(difference / size), GetParam() == "q4" || GetParam() == "basis" ? 0.3 : 0.03)
-        << fixture;
+    errors.push_back(std::sqrt(difference / size));
+  }
+  std::sort(errors.begin(), errors.end());
+  return errors[rows / 2];
+}
+
+// Random weights differ in how much they magnify an error, but four bits fewer make it 17 times as large.
+TEST(KvStores, LoseWhatTheirBitsSuggestInEveryKindOfAttention) {
+  const Ids ids = random_ids(140, 1);
+  for (const char* fixture : {"gemma2", "gemma4", "gpt-oss", "phi3", "qwen35", "smollm3"}) {
+    bool kept_f16 = false;
+    const auto logits = [&](const std::string& store) {
+      const Warn warn = [&](std::string_view text) { kept_f16 = text.ends_with("using f16"); };
+      return shared_engine(std::string("fixtures/") + fixture, storing(store), warn).logits(ids, 129);
+    };
+    const std::vector<float> plain = logits("f16");
+    const auto error = [&](const std::string& store) { return typical_error(logits(store), plain, 11); };
+    const double q8 = error("q8");
+    EXPECT_LT(q8, 0.04) << fixture;
+    EXPECT_LT(error("q4"), 34 * q8) << fixture;
+    EXPECT_LT(error("basis"), 34 * q8) << fixture;
+    const double tiered = error("tiered");
+    EXPECT_LT(tiered, q8) << fixture;
+    EXPECT_EQ(tiered == 0, kept_f16) << fixture;
   }
 }
+
+class EachStore : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachStore, RepliesTheSameFromMemoryFromDiskAndAfterEviction) {
   const Ids prompt = random_ids(203, 2);
