@@ -97,6 +97,34 @@ Flags server_flags() {
   };
 }
 
+Flags training_flags() {
+  return {
+      {.name = "DATA",
+       .help = "JSON Lines of messages, prompt and completion, or text; - for standard input",
+       .required = true},
+      {.name = "--out",
+       .value = "DIR",
+       .help = "Write the adapter here, or resume the run that is here",
+       .required = true},
+      {"--epochs", "N", "Passes over the examples (default: 2)", "learning.epochs"},
+      {"--rate", "X", "The highest learning rate (default: 0.0005)", "learning.rate"},
+      {"--batch", "N", "Examples in a step (default: 4)", "learning.batchSize"},
+      {"--rank", "N", "The adapter's rank (default: 16)", "learning.rank"},
+      {"--held-out", "X", "The share of examples that is only scored (default: 0.1)", "learning.heldOut"},
+      {"--seed", "N", "Fix the starting values, the split and the order (default: 0)", "learning.seed"},
+      {.name = "--adapter",
+       .value = "DIR",
+       .help = "Go on from this PEFT adapter",
+       .setting = "adapters",
+       .list = true},
+      {"--save-every", "SECONDS", "Save the run's state this often (default: 30)"},
+      {"--overwrite", "", "Start afresh, whatever the folder holds"},
+      {"--threads", "N", "Workers (default: the physical cores)", "engine.threads"},
+      {"--memory", "SIZE", "The most memory for the process, such as 4G", "engine.memory"},
+      {"--quantize", "TYPE", "Convert weights while loading: q8_0, q4_k_m, ..., or f32", "engine.quantize"},
+  };
+}
+
 Flags profile_flags() {
   return {
       {"--profile", "", "Show time and GB/s for each kind of operation", "generation.profile"},
@@ -192,6 +220,9 @@ std::vector<Command> all_commands() {
              profile_flags(),
              model}),
        bench_command},
+      {"train", "Teach a model from examples, as a LoRA adapter",
+       "isotone train HuggingFaceTB/SmolLM2-135M-Instruct examples.jsonl --out adapter",
+       join({{kModel}, training_flags(), {kJson, kSet, kConfig}}), train_command},
       {"inspect", "Show a model's shapes and tensors", "isotone inspect model.gguf --config settings.json",
        join({{kModel,
               {.name = "--config",

@@ -24,6 +24,7 @@ void tokenize_command(const Arguments& arguments);
 void logits_command(const Arguments& arguments);
 void perplexity_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
+void train_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 
 }  // namespace isotone::cli

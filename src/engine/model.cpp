@@ -45,6 +45,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
     for (const AdapterUse& use : adapters)
       capacity.tenants.push_back(
           {.name = use.adapter.name(), .bytes = adapter_bytes(use.adapter), .on_device = true});
+    program = model.program;
     if (is_tight(settings, model.program)) reading.wait();
     Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn, std::move(capacity));
     account = runtime.account;

@@ -29,6 +29,7 @@ struct Model::State {
   std::shared_ptr<MemoryAccount> account;  // null without the weights
   std::unique_ptr<AdapterBinder> loaded_binder;
   std::vector<AdapterUse> adapters;  // of a request that names none
+  Program program;                   // before any backend fused it, for a trainer
   ModelInfo info;
   double load_ms = 0;
 };
