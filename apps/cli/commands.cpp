@@ -41,6 +41,7 @@ Flags device_flags() {
       {"--memory", "SIZE", "The most memory for the process, such as 4G (default: what is free)",
        "engine.memory"},
       {"--gpu-memory", "SIZE", "The same for the GPU's memory", "engine.gpuMemory"},
+      {"--gpu-layers", "N", "Run the last N layers on the GPU and the rest on the CPU", "engine.gpuLayers"},
       {"--quantize", "TYPE", "Convert weights while loading: q8_0, q4_k_m, ..., or f32", "engine.quantize"},
       {"--kv", "TYPE", "Store keys and values as f16, f32, q8, q4, tiered or basis", "kvcache.kvDtype"},
       kSet,

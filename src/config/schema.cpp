@@ -26,6 +26,8 @@ constexpr SettingSpec kSpecs[] = {
      .meaning = "The part of it that is left for what the program does beside running the model"},
     {.key = "engine.gpuMemory", .member = &S::gpu_memory,
      .meaning = "The most of the GPU's memory that the model takes; by default what is free", .gpu_only = true},
+    {.key = "engine.gpuLayers", .member = &S::gpu_layers,
+     .meaning = "Runs only the last so many layers on the GPU, and the rest on the CPU; by default all", .least = 0, .most = 65536, .gpu_only = true},
     {.key = "largeWeights.enabled", .member = &S::large_weights,
      .meaning = "Lets an embedding or a head that is too large stay in the file or the host's memory"},
     {.key = "largeWeights.safetyRatio", .member = &S::large_weights_ratio,

@@ -51,6 +51,7 @@ bool is_cpu_set(const std::string& name) {
 
 std::string choose_device(const Settings& settings) {
   if (!settings.device.empty() && !is_gpu(settings.device)) return settings.device;
+  if (settings.gpu_layers == 0) return "cpu";
   // Naming a kernel set of the processor chooses it.
   if (settings.device.empty() && is_cpu_set(settings.kernel_path)) return "cpu";
   const std::string obstacle = why_no_gpu();

@@ -12,6 +12,7 @@
 #include "engine/device.h"
 #include "engine/expert_load.h"
 #include "engine/expert_settings.h"
+#include "engine/gpu_layers.h"
 #include "engine/kv_choice.h"
 #include "engine/memory/opening.h"
 #include "hub/hub.h"
@@ -60,6 +61,7 @@ Config read_config(const LoadOptions& options) {
   const bool asks_for_gpu = is_gpu(config.values().device);
   if ((asks_for_gpu || !idle.empty()) && is_gpu(choose_device(config.values())))
     idle = config.keys_without_effect(/*on_gpu=*/true);
+  if (config.values().gpu_layers == 0) std::erase(idle, "engine.gpuLayers");
   if (!idle.empty()) {
     warnings_of(options)(fmt::format("these settings have no effect here: {}", fmt::join(idle, ", ")));
   }
@@ -162,7 +164,9 @@ Runtime make_runtime(LoadedModel model, const Capacity& capacity, const Settings
                   .threads = options.threads,
                   .context = opening.division.context,
                   .vocabulary = model.program.values[model.program.result].width};
-  if (is_gpu(device)) {
+  if (opening.split) {
+    runtime.executor = make_split_executor(*opening.split, options, opening.gpu_options, settings, warn);
+  } else if (is_gpu(device)) {
     GpuOptions& gpu_options = opening.gpu_options;
     gpu_options.token_limit = runtime.token_limit;
     std::unique_ptr<GpuExecutor> gpu =

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "engine/device.h"
+#include "engine/gpu_layers.h"
 #include "engine/kv_choice.h"
 #include "engine/memory/opening.h"
 #include "program/kv_layout.h"
@@ -51,9 +52,10 @@ Pooler::Pooler(Program program, int context, int64_t earlier_peak, const Setting
     warn("an embedder keeps no keys or values between texts, so it uses f16, not " +
          kv_store_name(store, DType::f16));
   }
-  executor_ = is_gpu(device)
-                  ? make_gpu_executor(std::move(program), options, opening.gpu_options, settings, warn)
-                  : make_executor(std::move(program), options, settings, warn);
+  executor_ =
+      opening.split    ? make_split_executor(*opening.split, options, opening.gpu_options, settings, warn)
+      : is_gpu(device) ? make_gpu_executor(std::move(program), options, opening.gpu_options, settings, warn)
+                       : make_executor(std::move(program), options, settings, warn);
   account_ = opening.open_account(settings);
 }
 

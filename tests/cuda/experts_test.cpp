@@ -107,6 +107,21 @@ TEST_P(GpuTest, ExpertsOfARealSizeGiveTheSameBitsInEveryTile) {
   EXPECT_EQ(std::accumulate(counts.begin(), counts.end(), int64_t{0}), 8 * (700 + 3 * 102 + 5));
 }
 
+TEST_P(GpuTest, ExpertsOfARealSizeGiveTheSameBitsInWavesFromTheCache) {
+  const Program program = layer_of(
+      {.down_type = DType::q6_k, .width = 2048, .hidden = 768, .experts = 128, .active = 8, .favour = 1});
+  ExecutorOptions options{.threads = 4, .max_rows = 700};
+  const Tokens tokens = random_tokens(700, 1);
+  const Logits expected = run_alone(*compile(program, {}, options), program, tokens, 700);
+  options.placement = {.expert_bytes = 100 << 20, .host_bytes = 250 << 20};
+  const auto executor = compile(program, {}, options);
+  for (const int chunk : {700, 1, 2, 20, 700}) {
+    const Tokens start(tokens.begin(), tokens.begin() + std::min(20 * chunk, 700));
+    const Logits part = run_alone(*executor, program, start, chunk);
+    EXPECT_TRUE(same_bits(part, first_of(expected, part.size()))) << "chunks of " << chunk;
+  }
+}
+
 TEST_P(GpuTest, ExpertsRescaleAHugeRowAndKeepANanToItsOwn) {
   Program program = layer_of({.normed = false});
   Matrix& table = program.weights[std::get<Embed>(program.operations[0].action).table].matrix;

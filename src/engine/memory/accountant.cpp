@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "engine/gpu_layers.h"
 #include "engine/memory/account.h"
 
 namespace isotone {
@@ -161,6 +162,7 @@ Division Accountant::shrink() const {
 Division Accountant::settle(Layout layout, int context) const {
   const Settings& settings = demand_.settings;
   const PlacedWeights weights = layout.placer().place(room_beside(layout));
+  if (demand_.split) check_split_placement(*demand_.split, weights.placement);
   // The host's lists grow with a GPU's cache too.
   for (int64_t spare = room_beside(layout) - weights.bytes();; spare /= 2) {
     layout.grow(spare);

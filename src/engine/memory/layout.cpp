@@ -5,6 +5,7 @@
 #include "backend/cpu/footprint.h"
 #include "base/arithmetic.h"
 #include "engine/device.h"
+#include "engine/gpu_layers.h"
 #include "engine/kv_choice.h"
 #include "engine/loading.h"
 #include "model/embedding_settings.h"
@@ -37,7 +38,7 @@ SchedulerOptions size_steps(const Demand& demand, int context, int chunk) {
   if (capacity.shared) {
     schedule.max_sequences = settings.max_sequences;
     schedule.mixed_chunk = settings.mixed_chunk.value_or(
-        demand.on_gpu ? kGpuMixedChunk : choose_mixed_chunk(demand.program, demand.threads));
+        demand.on_gpu && !demand.split ? kGpuMixedChunk : choose_mixed_chunk(demand.program, demand.threads));
   }
   schedule.max_outputs =
       std::max(schedule.max_outputs, capacity.shared ? settings.max_sequences : capacity.sequences);
@@ -75,8 +76,8 @@ MemoryUse bookkeeping(const Demand& demand, int64_t positions) {
 }  // namespace
 
 int wanted_chunk(const Demand& demand) {
-  return demand.settings.chunk.value_or(demand.on_gpu && !demand.capacity.pooled ? kGpuChunk
-                                                                                 : SchedulerOptions().chunk);
+  return demand.settings.chunk.value_or(
+      demand.on_gpu && !demand.split && !demand.capacity.pooled ? kGpuChunk : SchedulerOptions().chunk);
 }
 
 GpuOptions gpu_options_for(const Demand& demand, const SchedulerOptions& schedule) {
@@ -93,11 +94,12 @@ Layout::Layout(const Demand& demand, int context, int chunk)
   size_pools(0);
   const ExecutorOptions least = options();
   if (demand.on_gpu) {
-    parts_ = {.block = cuda_part_bytes(demand.program, least, CachePart::block),
-              .window_block = cuda_part_bytes(demand.program, least, CachePart::window_block),
-              .slot = cuda_part_bytes(demand.program, least, CachePart::state)};
-    footprint_ =
-        cuda_footprint(demand.program, least, gpu_options_for(demand, schedule_), demand.multiprocessors);
+    const Program& program = demand.split ? demand.split->back : demand.program;
+    if (demand.split) size_cpu_layers(least);
+    parts_ = {.block = cuda_part_bytes(program, least, CachePart::block),
+              .window_block = cuda_part_bytes(program, least, CachePart::window_block),
+              .slot = cuda_part_bytes(program, least, CachePart::state)};
+    footprint_ = cuda_footprint(program, least, gpu_options_for(demand, schedule_), demand.multiprocessors);
     return;
   }
   const CpuFootprint cpu =
@@ -105,6 +107,17 @@ Layout::Layout(const Demand& demand, int context, int chunk)
   footprint_ = cpu.footprint;
   rare_scratch_ = cpu.rarely_used;
   parts_ = {.block = cpu.block_bytes, .window_block = cpu.window_block_bytes, .slot = cpu.slot_bytes};
+}
+
+void Layout::size_cpu_layers(const ExecutorOptions& options) {
+  const Program& program = demand_.split->front;
+  const CpuFootprint cpu =
+      cpu_footprint(program, cpu_part_options(options), {.context = context_, .outputs = options.max_rows});
+  const Footprint& all = cpu.footprint;
+  const int64_t passed = options.max_rows * byte_size(DType::f32, program.values[program.result].width);
+  cpu_layer_bytes_ = all.fixed + all.matrices + all.embedding + all.head + all.experts + passed;
+  cpu_layer_parts_ = {
+      .block = cpu.block_bytes, .window_block = cpu.window_block_bytes, .slot = cpu.slot_bytes};
 }
 
 void Layout::size_pools(int64_t spare_bytes) {
@@ -152,6 +165,14 @@ std::vector<MemoryUse> Layout::uses() const {
       {"results", false, schedule_.max_outputs * row_bytes,
        (demand_.capacity.pooled ? schedule_.max_outputs : 1) * row_bytes},
       bookkeeping(demand_, blocks * kBlockPositions)};
+  if (demand_.split) {
+    const PartBytes& cpu = cpu_layer_parts_;
+    uses.push_back(
+        {"the CPU's layers", false,
+         cpu_layer_bytes_ + blocks * cpu.block + state.window_blocks * cpu.window_block +
+             state.slots * cpu.slot,
+         cpu_layer_bytes_ + context_blocks * cpu.block + lone_windows * cpu.window_block + 2 * cpu.slot});
+  }
   if (demand_.capacity.shared && !settings.cache_directory.empty()) {
     // One batch is written while another is read, and each has its checksum taken through a mapping.
     const int64_t batch = std::max(32 * kMebibyte, parts_.block + parts_.window_block) + parts_.slot;

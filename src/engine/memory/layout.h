@@ -8,6 +8,7 @@
 #include "backend/cuda/cuda.h"
 #include "engine/cache_state.h"
 #include "engine/memory/placing.h"
+#include "program/split.h"
 
 namespace isotone {
 
@@ -19,7 +20,8 @@ struct Demand {
   bool on_gpu = false;
   int threads = 1;
   KvStore store;
-  int multiprocessors = 0;  // of the GPU
+  int multiprocessors = 0;                    // of the GPU
+  std::shared_ptr<const SplitProgram> split;  // set if the GPU leaves the first layers to the CPU
 };
 
 // One line of the account.
@@ -52,6 +54,7 @@ class Layout {
   int64_t host_bytes() const;
 
  private:
+  void size_cpu_layers(const ExecutorOptions& options);
   void size_pools(int64_t spare_bytes);
   int64_t pool_bytes(int64_t part_bytes, int64_t count) const;
 
@@ -61,6 +64,8 @@ class Layout {
   Footprint footprint_;
   int64_t rare_scratch_ = 0;  // of footprint_.fixed
   PartBytes parts_;
+  int64_t cpu_layer_bytes_ = 0;  // of a split program, but for their pools
+  PartBytes cpu_layer_parts_;
 };
 
 // The settings' chunk, or the default.

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "engine/device.h"
+#include "engine/gpu_layers.h"
 #include "engine/kv_choice.h"
 #include "engine/loading.h"
 #include "system/resources.h"
@@ -12,13 +13,15 @@ namespace isotone {
 
 Demand demand_of(const Program& program, const Capacity& capacity, const Settings& settings, const Room& room,
                  const Warn& warn) {
+  const bool on_gpu = room.multiprocessors > 0 && settings.gpu_layers != 0;
   return {.program = program,
           .capacity = capacity,
           .settings = settings,
-          .on_gpu = room.multiprocessors > 0,
+          .on_gpu = on_gpu,
           .threads = choose_threads(settings),
           .store = capacity.pooled ? KvStore() : choose_kv_store(program, capacity.context, settings, warn),
-          .multiprocessors = room.multiprocessors};
+          .multiprocessors = room.multiprocessors,
+          .split = on_gpu && !capacity.counted ? split_for_gpu(program, settings) : nullptr};
 }
 
 Opening divide_memory(const Program& program, const Capacity& capacity, const Settings& settings,
@@ -32,6 +35,7 @@ Opening divide_memory(const Program& program, const Capacity& capacity, const Se
                                                             : Accountant(demand, room).divide()};
   for (const std::string& warning : opening.division.warnings) warn(warning);
   opening.gpu_options = gpu_options_for(demand, opening.division.schedule);
+  opening.split = demand.split;
   opening.resident_bytes = resident_bytes();
   return opening;
 }

@@ -14,7 +14,8 @@ namespace isotone {
 struct Opening {
   Division division;
   GpuOptions gpu_options;
-  int64_t resident_bytes = 0;  // of the process, at that moment
+  std::shared_ptr<const SplitProgram> split;  // as the Demand has it
+  int64_t resident_bytes = 0;                 // of the process, at that moment
 
   // Call it once the executor is made.
   std::shared_ptr<MemoryAccount> open_account(const Settings& settings) const;
