@@ -1,11 +1,10 @@
 // Weights that the card cannot hold: whatever the placement, the bits are those of the resident run.
-#include <filesystem>
-#include <numeric>
+#include "fixtures/scratch_model.h"
+// That header names GoogleTest's namespace, which the next ones hide.
 
 #include "backend/programs.h"
 #include "cuda/gpu_test.h"
 #include "fixtures/fixtures.h"
-#include "fixtures/scratch_model.h"
 #include "isotone/model.h"
 #include "program/expert_control.h"
 

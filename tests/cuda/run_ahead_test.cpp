@@ -40,7 +40,6 @@ class StandIn final : public GpuExecutor {
   std::string kernel_set() const override { return "stand-in"; }
   std::vector<KernelInfo> kernels() const override { return {}; }
   int steps_ahead() const override { return 4; }
-  int cache_blocks() const override { return 2; }
   GpuStatistics statistics() const override { return {}; }
 
  private:

@@ -14,7 +14,7 @@ namespace isotone::cuda {
 // Numbered blocks of one size, whose memory is taken as they are first used.
 class BlockPool {
  public:
-  explicit BlockPool(Device& device) : device_(device) {}
+  BlockPool(Device& device, int count) : device_(device), count_(count) {}
 
   // Makes every block larger, before any is used. Returns where in a block the new bytes lie.
   int64_t widen(int64_t bytes);
@@ -22,16 +22,10 @@ class BlockPool {
 
   std::byte* address(int32_t block);
   void copy(int32_t from, int32_t to);
-  // The memory that the first so many blocks take.
-  int64_t bytes_for(int64_t blocks) const;
-  // How many blocks fit in so much memory.
-  int64_t blocks_in(int64_t bytes) const;
 
  private:
-  int64_t slab_blocks() const;
-  int64_t slab_bytes() const;
-
   Device& device_;
+  int count_;
   int64_t block_bytes_ = 0;
   std::map<int64_t, Buffer> slabs_;
 };
@@ -54,10 +48,6 @@ class Cache {
   // In floats from the start of a slot.
   int64_t state_offset(int state_layer) const { return state_offsets_[state_layer]; }
 
-  // How many ordinary blocks there is room for, with `spare_bytes` left over. Throws if fewer than `least`.
-  // The other two pools get room for a few sequences, and up to half of what remains.
-  int64_t room(int64_t spare_bytes, int64_t least) const;
-
   BlockPool blocks, window_blocks, states;
   BasisIndex basis_index;
 
@@ -69,8 +59,6 @@ class Cache {
   BlockPool basis_pool_;  // of groups of kBlockPositions rows
   std::vector<std::byte*> basis_groups_;
   std::vector<int64_t> state_offsets_;
-  int64_t usual_state_bytes_ = 0;
-  int64_t all_state_bytes_ = 0;
 };
 
 }  // namespace isotone::cuda

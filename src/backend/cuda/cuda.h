@@ -14,8 +14,7 @@
 namespace isotone {
 
 struct GpuOptions {
-  int least_cache_blocks = 1;  // room for fewer is an error
-  int token_limit = 0;         // if above zero, only lower ids are sampled
+  int token_limit = 0;  // if above zero, only lower ids are sampled
   bool graphs = true;
   bool keep_f32_matrices = false;
   bool keep_f32_tables = false;  // the embedding and the head
@@ -72,9 +71,6 @@ class GpuExecutor : public Executor {
 
   // The most steps that submit() takes: one where the host must bring weights to each.
   virtual int steps_ahead() const = 0;
-
-  // How many cache blocks fit beside the weights and the largest step; at most options.cache_blocks.
-  virtual int cache_blocks() const = 0;
 
   virtual GpuStatistics statistics() const = 0;
 };

@@ -13,7 +13,7 @@
 namespace isotone::cuda {
 namespace {
 
-// The outputs that memory is set aside for. A step with more takes from what the cache has not used.
+// A slot of the ring grows by so many outputs at a time.
 constexpr int kUsualOutputs = 64;
 
 // Adds its lifetime to a total.
@@ -58,9 +58,6 @@ class CudaExecutor final : public GpuExecutor {
         graphs_(device_),
         stops_(device_, "sampling"),
         ring_(gpu_options.ring_steps) {
-    const int64_t spare = workspace_.bytes_for(options.max_rows, std::min(options.max_rows, kUsualOutputs));
-    cache_blocks_ = static_cast<int>(
-        std::min<int64_t>(options.cache_blocks, cache_.room(spare, gpu_options.least_cache_blocks)));
     if (gpu_options.halts_at_stop) stops_.reserve(stop_bytes(options.max_rows));
   }
 
@@ -155,7 +152,6 @@ class CudaExecutor final : public GpuExecutor {
   int steps_ahead() const override {
     return weights_.needs_host() || cache_.has_basis() ? 1 : gpu_options_.ring_steps;
   }
-  int cache_blocks() const override { return cache_blocks_; }
   std::string kernel_set() const override { return device_.kernels().name; }
 
   std::vector<KernelInfo> kernels() const override {
@@ -308,7 +304,6 @@ class CudaExecutor final : public GpuExecutor {
   Buffer stops_;
   std::vector<RingSlot> ring_;
   std::vector<Event> marks_;  // before and after each stage of a timed step
-  int cache_blocks_ = 0;
   int collected_ = 0;
   std::vector<Drawn> drawn_;
   std::vector<int32_t> next_tokens_;

@@ -43,8 +43,6 @@ void ExpertScratch::reserve(int rows) {
   offsets_ = offsets;
 }
 
-int64_t ExpertScratch::bytes_for(int rows) const { return lay_out(rows).end; }
-
 TileList ExpertScratch::tiles(bool large) const {
   return {.tiles = at<ExpertTile>(offsets_.tiles[large ? 1 : 0]),
           .count = at<int32_t>(offsets_.tile_counts[large ? 1 : 0])};

@@ -13,7 +13,6 @@ class ExpertScratch {
 
   // Makes room for a step of so many rows. The addresses below may change.
   void reserve(int rows);
-  int64_t bytes_for(int rows) const;
 
   Choice* choices() const { return memory_.data<Choice>(); }
   TileList tiles(bool large) const;

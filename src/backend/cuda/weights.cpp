@@ -137,7 +137,7 @@ PlacedMatrix WeightStore::stack(std::span<const WeightId> weights, std::span<con
   const PlacedMatrix all = PlacedMatrix::at(stacked, take(stacked.bytes()));
   for (int64_t i = 0; copies_ && i < std::ssize(weights); ++i)
     loader_.add(source(i), all.slice_rows(i * form.padded_rows(), form.rows));
-  return all.slice_rows(0, form.rows);
+  return is_packed ? all.slice_rows(0, form.rows) : all;
 }
 
 const float* WeightStore::vector(WeightId weight) {

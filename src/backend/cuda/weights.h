@@ -29,7 +29,7 @@ class WeightStore {
     return place(weight, odd_rows, /*is_packed=*/true).packed();
   }
   // Matrices of one shape and type, one after another. Packed, each is filled up to whole bands, and its
-  // rows alternate with those of its match in `odd_rows`, unless that is empty. The form is that of one.
+  // rows alternate with those of its match in `odd_rows`, unless that is empty, and the form is that of one.
   PlacedMatrix stack(std::span<const WeightId> weights, std::span<const WeightId> odd_rows, bool is_packed);
   // An embedding, which kernels read on the card or in pinned memory. Its addresses are null if its rows must
   // be gathered from the file.

@@ -54,15 +54,6 @@ void Workspace::prepare(const StepView& step, int steps) {
   selects_all_ = step.shape.rows == step.shape.outputs;
 }
 
-int64_t Workspace::bytes_for(int rows, int outputs) const {
-  const int64_t row_bytes =
-      kFloat * (places_.row_floats[0] + 1 + partial_floats_) + int64_t{2} * narrow_columns_;
-  const int64_t output_bytes =
-      kFloat * (places_.row_floats[1] + int64_t{2} * program_.values[program_.result].width);
-  return round_up(rows, kLargestTile) * row_bytes + round_capacity(outputs) * output_bytes +
-         kPartialSumBytes + experts_.bytes_for(round_capacity(rows));
-}
-
 Activations Workspace::value(ValueId id) const {
   if (id == kNone) return {};
   if (selects_all_ && places_.selected_from[id] != kNone) return value(places_.selected_from[id]);

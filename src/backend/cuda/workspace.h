@@ -14,8 +14,6 @@ class Workspace {
 
   // Makes room for a step, and for the tokens of `steps` like it. The addresses below may change.
   void prepare(const StepView& step, int steps);
-  // What a step of this size needs.
-  int64_t bytes_for(int rows, int outputs) const;
 
   // Null for kNone.
   Activations value(ValueId id) const;
