@@ -33,7 +33,10 @@ def output_of(command: list[str]) -> str:
 def with_peak(command: list[str]) -> tuple[Any, int]:
     """The command's JSON, and the most MiB that the card had in use beyond what it had before."""
     idle = int(output_of(QUERY))
-    with tempfile.TemporaryFile("w+") as samples, subprocess.Popen([*QUERY, "-lms", "5"], stdout=samples) as sampler:
+    with (
+        tempfile.TemporaryFile("w+") as samples,
+        subprocess.Popen([*QUERY, "-lms", "5"], stdout=samples) as sampler,
+    ):
         try:
             result = json.loads(output_of(command))
         finally:
@@ -67,7 +70,9 @@ def measure(arguments: argparse.Namespace, flags: list[str]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
-    parser.add_argument("variants", nargs="+", metavar="FLAGS", help="each in quotes; the first is the baseline")
+    parser.add_argument(
+        "variants", nargs="+", metavar="FLAGS", help="each in quotes; the first is the baseline"
+    )
     parser.add_argument("--isotone", type=Path, default=BUILD / "isotone")
     parser.add_argument("--context", type=int, default=4096)
     parser.add_argument("--prompt", type=int, default=2048, help="tokens whose prefill is timed")
@@ -82,7 +87,7 @@ def main() -> None:
         cells = [
             f"`{variant}`" if variant else "none",
             f"{found['peak']:,}",
-            f"{plan['gpu_peak_bytes'] >> 20:,}",
+            f"{plan['peak_bytes'] >> 20:,}",
             "yes" if found["bits"] == expected else "no",
             f"{found['prefill_tokens_per_second']:,.0f}",
             f"{found['decode_tokens_per_second']:,.1f}",

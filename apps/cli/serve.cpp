@@ -101,7 +101,8 @@ server::Models load_models(const Arguments& arguments) {
   if (const ModelKind kind = kind_of_model(model, options); kind == ModelKind::generator) {
     models.generator = {name, Model(model, options)};
   } else {
-    (kind == ModelKind::embedder ? models.embedder : models.reranker) = {name, Embedder(model, options)};
+    (kind == ModelKind::embedder ? models.embedder : models.reranker) =
+        server::Served<Embedder>{name, Embedder(model, options)};
   }
   add_companion(arguments, "--embedding-model", options, /*scores=*/false, models.embedder);
   add_companion(arguments, "--rerank-model", options, /*scores=*/true, models.reranker);

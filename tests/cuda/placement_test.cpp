@@ -82,7 +82,7 @@ TEST_P(GpuTest, AnEmbeddingInPinnedMemoryStillRunsAhead) {
 }
 
 TEST_P(GpuTest, TheExpertCacheLoadsEachExpertOnceAStepAndObeysItsControl) {
-  const Program program = load_fixture("qwen3-moe", "").program;
+  const Program program = load_fixture("olmoe", "").program;
   const Tokens tokens = fixture_prompt();
   const Logits expected = run_alone(*compile(program), program, tokens);
   const int64_t expert = cuda_footprint(program, {}).largest_expert;

@@ -40,7 +40,9 @@ TEST(Split, EveryCutGivesTheWholeProgramsBitsAfterCopiesAndExports) {
   for (const char* name : {"llama", "gpt2", "gemma4", "gpt-oss", "qwen35-moe", "lfm2"}) {
     const LoadedModel model = load_fixture(name, "");
     const auto whole = make_cpu_executor(model.program, kOptions);
-    const std::vector<float> expected = run(*whole, model, 0, 50, {0}, 0);
+    run(*whole, model, 0, 40, {0}, 0);
+    const std::vector<float> expected = run(*whole, model, 40, 50, {0}, 0);
+    const auto counts = whole->expert_counts();
     int cuts = 0;
     for (int layer = 0; layer <= count_layers(model.program); ++layer) {
       if (!can_split(model.program, layer)) continue;
@@ -59,7 +61,7 @@ TEST(Split, EveryCutGivesTheWholeProgramsBitsAfterCopiesAndExports) {
       }
       EXPECT_EQ(run(*second, model, 40, 50, {0}, 0), expected);
       EXPECT_EQ(run(*first, model, 40, 50, {1}, 1), expected);
-      EXPECT_EQ(first->expert_counts(), whole->expert_counts());
+      EXPECT_EQ(first->expert_counts(), counts);
     }
     EXPECT_GT(cuts, 0) << name;
   }

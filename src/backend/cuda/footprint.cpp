@@ -12,7 +12,7 @@ namespace isotone::cuda {
 namespace {
 
 constexpr int64_t kFloat = sizeof(float);
-// The libraries of the driver, and what it keeps for a context.
+// What the driver keeps for the kernels and for a full set of graphs.
 constexpr int64_t kDriverHostBytes = 256 * kMebibyte;
 // Each of the executor's allocations is rounded up, and the step's table and the counters are small.
 constexpr int64_t kSmallBuffers = 12 * kDriverUnit;
@@ -189,6 +189,13 @@ Footprint cuda_footprint(const Program& program, const ExecutorOptions& options,
                          const GpuOptions& gpu_options, int multiprocessors) {
   const Program fused = fuse(program);
   return cuda::Tally(fused, options, gpu_options).total(multiprocessors);
+}
+
+int64_t cuda_rarely_used(const Program& program, const GpuOptions& gpu_options) {
+  const int64_t draw_bytes =
+      (cuda::kFloat + int64_t{sizeof(uint64_t)}) * program.values[program.result].width;
+  const int64_t graph_bytes = gpu_options.graphs ? cuda::kGraphBytes - cuda::kDriverUnit : 0;
+  return graph_bytes + cuda::kSmallBuffers + std::max(gpu_options.max_draws - 1, 0) * draw_bytes;
 }
 
 }  // namespace isotone

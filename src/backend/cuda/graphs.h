@@ -22,7 +22,8 @@ class Graphs {
   Graph capture(const std::function<void()>& launch_all);
 
   Device& device_;
-  int64_t moves_ = 0;                  // of the device's buffers, when the graphs were captured
+  int64_t moves_ = 0;  // of the device's buffers, when the graphs were captured
+  int64_t captured_launches_ = 0;
   std::map<StepShape, Graph> graphs_;  // null for a shape seen once
 };
 

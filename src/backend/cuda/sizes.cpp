@@ -17,7 +17,7 @@ constexpr int64_t kTransferBytes = 32 * kMebibyte;
 }  // namespace
 
 int64_t context_bytes(int multiprocessors) {
-  constexpr int64_t kShared = 300 * kMebibyte;
+  constexpr int64_t kShared = 280 * kMebibyte;
   constexpr int64_t kStacks = 2 * kMebibyte;  // 1 KiB for each of 2,048 threads
   return kShared + multiprocessors * kStacks;
 }

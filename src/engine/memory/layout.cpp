@@ -100,6 +100,7 @@ Layout::Layout(const Demand& demand, int context, int chunk)
               .window_block = cuda_part_bytes(program, least, CachePart::window_block),
               .slot = cuda_part_bytes(program, least, CachePart::state)};
     footprint_ = cuda_footprint(program, least, gpu_options_for(demand, schedule_), demand.multiprocessors);
+    rare_scratch_ = cuda_rarely_used(program, gpu_options_for(demand, schedule_));
     return;
   }
   const CpuFootprint cpu =
