@@ -91,6 +91,8 @@ GpuOptions gpu_options_for(const Demand& demand, const SchedulerOptions& schedul
 
 Layout::Layout(const Demand& demand, int context, int chunk)
     : demand_(demand), context_(context), schedule_(size_steps(demand, context, chunk)) {
+  // Until the backend has said, no part is free.
+  parts_ = {1, 1, 1};
   size_pools(0);
   const ExecutorOptions least = options();
   if (demand.on_gpu) {
