@@ -139,6 +139,27 @@ Program random_decoder(DType type, uint32_t seed) {
   return build.finish(build.add(Matmul{.input = norm(state, width), .weight = table}));
 }
 
+std::shared_ptr<const BoundAdapter> random_adapter(const Program& program, int rank, int skip) {
+  std::mt19937 random(rank);
+  const auto values = [&](int64_t count, float size) {
+    std::vector<float> result(count);
+    for (float& value : result) value = size * (static_cast<float>(random() % 2001) / 1000 - 1);
+    return result;
+  };
+  BoundAdapter adapter{.weights = std::vector<LowRank>(program.weights.size())};
+  int seen = 0;
+  for (const Operation& operation : program.operations) {
+    const auto* product = std::get_if<Matmul>(&operation.action);
+    if (product == nullptr || ++seen % skip == 0) continue;
+    const Matrix& matrix = program.weights[product->weight].matrix;
+    adapter.weights[product->weight] = {.rank = rank,
+                                        .scale = 0.5F,
+                                        .down = values(rank * matrix.columns(), 0.1F),
+                                        .up = values(rank * matrix.rows(), 0.5F)};
+  }
+  return std::make_shared<const BoundAdapter>(std::move(adapter));
+}
+
 Tokens random_tokens(int count, uint32_t seed) {
   std::mt19937 random(seed);
   Tokens tokens(count);

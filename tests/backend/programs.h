@@ -40,6 +40,9 @@ class RandomProgram {
 // A small decoder with a tied head whose matrices all have one type.
 Program random_decoder(DType type, uint32_t seed);
 
+// Adapts every product but each `skip`-th.
+std::shared_ptr<const BoundAdapter> random_adapter(const Program& program, int rank, int skip);
+
 Tokens random_tokens(int count, uint32_t seed);
 
 // Runs the sequences together, each step taking up to `chunk` tokens of each, in scattered blocks.

@@ -14,7 +14,8 @@ namespace isotone::cuda {
 // Numbered blocks of one size, whose memory is taken as they are first used.
 class BlockPool {
  public:
-  BlockPool(Device& device, int count) : device_(device), count_(count) {}
+  // Their numbers stay below `count`.
+  BlockPool(Device& device, int64_t count) : device_(device), count_(count) {}
 
   // Makes every block larger, before any is used. Returns where in a block the new bytes lie.
   int64_t widen(int64_t bytes);
@@ -25,9 +26,9 @@ class BlockPool {
 
  private:
   Device& device_;
-  int count_;
+  int64_t count_;
   int64_t block_bytes_ = 0;
-  std::map<int64_t, Buffer> slabs_;
+  std::map<int64_t, Buffer> slabs_;  // by their first block
 };
 
 class Cache {

@@ -35,7 +35,7 @@ CacheLayout::CacheLayout(const Program& program, const ExecutorOptions& options)
     place.view.layer_offset =
         take(place.storage.in_window_pool ? window_block_bytes : block_bytes,
              place.is_coded()
-                 ? int64_t{layer.kv_heads} * kDecodingWarps * piece_bytes(padded_dim, store.bits)
+                 ? int64_t{layer.kv_heads} * 2 * kBlockPieces * piece_bytes(padded_dim, store.bits)
                  : byte_size(place.view.is_f32 ? DType::f32 : DType::f16, kBlockPositions * elements));
     const int dim = coded_dim(layer.head_dim);
     place.coded = {.bits = store.bits,

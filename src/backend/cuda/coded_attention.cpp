@@ -26,6 +26,29 @@ void launch_heads(const Frame& frame, const EncodeArguments& arguments, int rows
                       arguments);
 }
 
+// False if that kernel does not suit the layer.
+bool launch_rounds(const Frame& frame, CodedAttentionArguments arguments) {
+  constexpr int kDeclaredByAny = 5120;  // which Device::shared_bytes() has left room for
+  constexpr int kLead = 256;            // what a product beside it may take beyond its half
+  Device& device = frame.device;
+  const int padded_dim = arguments.attention.cache.padded_dim;
+  if (getenv("GR")) return false;  // TUNING
+  if (arguments.coded.basis != nullptr || padded_dim > kWidestLargeHead) return false;
+  const int tile_bytes = kBlockPositions * padded_dim * 2;
+  const int code_bytes = kBlockPieces * piece_bytes(padded_dim, arguments.coded.bits);
+  const int resident = padded_dim <= 128 ? 2 : 1;
+  const int room = device.shared_bytes(resident) + kDeclaredByAny - kRoundExchangeBytes - kLead;
+  arguments.attention.list = frame.step.small_tasks;
+  arguments.attention.slots = room / tile_bytes;
+  arguments.code_slots = room / code_bytes;
+  device.launch(device.kernels().coded.rounds[std::countr_zero<unsigned>(padded_dim / 64)],
+                {.grid = dim3((arguments.tuning == 2 ? 1 : resident) * device.multiprocessors()),
+                 .block = dim3(32 * kRoundWarps),
+                 .shared_bytes = room},
+                arguments);
+  return true;
+}
+
 // Tiles take about half of the shared memory, and codes on their way the rest.
 void launch_tasks(const Frame& frame, CodedAttentionArguments arguments, const TaskList* list, bool large) {
   constexpr int kScoreBytes = 4096;  // what the small kernel declares beyond any other
@@ -33,7 +56,7 @@ void launch_tasks(const Frame& frame, CodedAttentionArguments arguments, const T
   Device& device = frame.device;
   const int padded_dim = arguments.attention.cache.padded_dim;
   const int tile_bytes = kBlockPositions * padded_dim * 2;
-  const int code_bytes = kDecodingWarps * piece_bytes(padded_dim, arguments.coded.bits);
+  const int code_bytes = 2 * kBlockPieces * piece_bytes(padded_dim, arguments.coded.bits);
   const int resident =
       !large && padded_dim <= 128 && device.shared_bytes(2) - kScoreBytes >= 4 * tile_bytes ? 2 : 1;
   const int room = device.shared_bytes(resident) - kScoreBytes;
@@ -46,7 +69,7 @@ void launch_tasks(const Frame& frame, CodedAttentionArguments arguments, const T
          arguments.result_dim);
   const CodedKernels& kernels = device.kernels().coded;
   device.launch((large ? kernels.large : kernels.small)[std::countr_zero<unsigned>(padded_dim / 64)],
-                {.grid = dim3(resident * device.multiprocessors()),
+                {.grid = dim3((arguments.tuning == 2 ? 1 : resident) * device.multiprocessors()),
                  .block = dim3(large ? kLargeAttentionThreads : kSmallCodedThreads),
                  .shared_bytes = tiles * tile_bytes + arguments.code_slots * code_bytes},
                 arguments);
@@ -90,6 +113,7 @@ void launch_coded_attention(const Frame& frame, const AttentionArguments& attent
                                     .coded = for_step(frame, coded),
                                     .result = attention.output,
                                     .result_dim = attention.head_dim};
+  arguments.tuning = getenv("GP") ? atoi(getenv("GP")) : 0;  // TUNING
   AttentionArguments& padded = arguments.attention;
   padded.head_dim = coded.dim;
   const bool pads = coded.dim != attention.head_dim;
@@ -114,13 +138,23 @@ void launch_coded_attention(const Frame& frame, const AttentionArguments& attent
                  shape.rows);
   }
   const bool wide = coded.dim > kWidestLargeHead;
-  if (shape.has_small_tasks) launch_tasks(frame, arguments, frame.step.small_tasks, /*large=*/false);
+  if (shape.has_small_tasks && !launch_rounds(frame, arguments))
+    launch_tasks(frame, arguments, frame.step.small_tasks, /*large=*/false);
   if (shape.has_large_tasks)
     launch_tasks(frame, arguments, wide ? frame.step.wide_tasks : frame.step.large_tasks, !wide);
-  frame.device.launch(frame.device.kernels().coded.finish,
-                      {.grid = dim3(shape.rows, divide_up(heads, kCodingWarps), divide_up(coded.dim, 128)),
-                       .block = dim3(32 * kCodingWarps)},
-                      arguments);
+  const CodedKernels& kernels = frame.device.kernels().coded;
+  if (shape.has_partials) {
+    frame.device.launch(
+        kernels.fold,
+        {.grid = dim3(shape.rows, heads, divide_up(coded.dim, kFoldThreads)), .block = dim3(kFoldThreads)},
+        arguments);
+  }
+  if (shape.has_whole_rows) {
+    frame.device.launch(kernels.spread_outputs,
+                        {.grid = dim3(shape.rows, divide_up(heads, kCodingWarps), divide_up(coded.dim, 128)),
+                         .block = dim3(32 * kCodingWarps)},
+                        arguments);
+  }
 }
 
 }  // namespace isotone::cuda

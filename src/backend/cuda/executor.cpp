@@ -13,7 +13,7 @@
 namespace isotone::cuda {
 namespace {
 
-// A slot of the ring grows by so many outputs at a time.
+// Pinned memory for results grows by so many at a time.
 constexpr int kUsualOutputs = 64;
 
 // Adds its lifetime to a total.

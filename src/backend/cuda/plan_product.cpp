@@ -62,26 +62,24 @@ bool launch_matvec(const Frame& frame, const PlannedProduct& planned, const Prod
   const auto whole = product.rows <= kMatvecRows
                          ? matvec_shape(frame, planned, product.rows, product.padded_columns)
                          : std::nullopt;
-  const bool prefers_split = !whole || (product.rows > 1 && source.input.width > kWidestRowsTogether);
+  if (whole) {
+    device.launch(product.rows == 1 ? device.kernels().matvec : device.kernels().drafts.matvec, *whole,
+                  arguments);
+    return true;
+  }
   const bool can_split =
       planned.parts == 1 && !product.gated && source.norm.scale == nullptr && source.input.width % 4 == 0 &&
       product.segments > 1 &&
       divide_up(product.panels, kMatvecWarps) * product.segments <= device.multiprocessors();
-  auto split = can_split && prefers_split
-                   ? matvec_shape(frame, planned, product.rows, product.segment_columns)
-                   : std::nullopt;
-  if (split) {
-    // It takes as much in all as the other kernel, which declares more.
-    split->shared_bytes += kSegmentSumBytes;
-    device.launch(device.kernels().drafts.split_matvec, *split,
-                  {.matvec = arguments,
-                   .partial_sums = frame.workspace.partial_sums(),
-                   .arrivals = frame.workspace.arrivals()});
-  } else if (whole) {
-    device.launch(product.rows == 1 ? device.kernels().matvec : device.kernels().drafts.matvec, *whole,
-                  arguments);
-  }
-  return split || whole;
+  auto split = can_split ? matvec_shape(frame, planned, product.rows, product.segment_columns) : std::nullopt;
+  if (!split) return false;
+  // It takes as much in all as the other kernel, which declares more.
+  split->shared_bytes += kSegmentSumBytes;
+  device.launch(device.kernels().drafts.split_matvec, *split,
+                {.matvec = arguments,
+                 .partial_sums = frame.workspace.partial_sums(),
+                 .arrivals = frame.workspace.arrivals()});
+  return true;
 }
 
 void launch_matmul(const Frame& frame, const PlannedProduct& planned, const Product& product,

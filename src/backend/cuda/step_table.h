@@ -27,6 +27,7 @@ struct StepShape {
   int outputs = 0;
   bool has_small_tasks = false;
   bool has_partials = false;
+  bool has_whole_rows = false;  // whose attention is not split up
   bool has_large_tasks = false;
   bool samples = false;
   bool has_inputs = false;

@@ -1,20 +1,39 @@
 // Flash attention over codes. The warps that attend are those of the f16 kernels, and so is their arithmetic.
 #pragma once
 
+#include "backend/cuda/kernels/attention_fold.cuh"
 #include "backend/cuda/kernels/attention_large.cuh"
-#include "backend/cuda/kernels/attention_small.cuh"
 #include "backend/cuda/kernels/decode_tiles.cuh"
 
 namespace isotone::cuda {
 namespace {
 
+// Only half of the blocks find room beside the product before them. Memory is nearly idle then, so each of
+// those brings the first codes of one that must wait into the L2 cache.
+__device__ inline void prefetch_partner(const CodedAttentionArguments& c) {
+  const AttentionArguments& a = c.attention;
+  const TaskList list = *a.list;
+  const int index = c.tuning == 2 ? 2 * gridDim.x - 1 - blockIdx.x : blockIdx.x + gridDim.x / 2;
+  if (!kHopper || (c.tuning == 1 && index >= gridDim.x) || index >= list.count * a.cache.kv_heads) return;
+  const Assignment work(a, list, index);
+  const int block = work.begin + threadIdx.x / 32;
+  if (lane_index() != 0 || block >= min(work.end, first_hot_block(c.coded, work.task))) return;
+  if constexpr (kHopper) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
+                     coded_piece(a.cache, c.coded.bits, work.task.first_block + block, work.kv_head, 0, 0)),
+                 "r"(2 * kBlockPieces * piece_bytes(a.cache.padded_dim, c.coded.bits)));
+  }
+}
+
+// For a basis store, and the widest heads. attention_rounds.cuh decodes with the rest.
 template <int kDim>
 __global__ __launch_bounds__(kSmallCodedThreads, kDim <= 128 ? 2 : 1) void coded_small(
     const __grid_constant__ CodedAttentionArguments c, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
-  __shared__ uint64_t barriers[2 * kMaxSlots], code_barriers[kDecodingWarps][kMostCodeSlots];
+  __shared__ uint64_t barriers[2 * kMaxSlots], code_barriers[kBlockPieces][kMostCodeSlots];
   const AttentionArguments& a = c.attention;
-  CacheRing<kDim, true> ring(a, barriers, kSmallWarps, kDecodingWarps);
+  if (c.tuning) prefetch_partner(c);  // TUNING
+  CacheRing<kDim, true> ring(a, barriers, kSmallWarps, kBlockPieces);
   const int warp = warp_index();
   if (warp >= kSmallWarps)
     return TileDecoder(c, ring, code_barriers[warp - kSmallWarps], warp - kSmallWarps).feed();
@@ -28,9 +47,9 @@ __global__ __launch_bounds__(kLargeAttentionThreads,
                                                  const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   constexpr int kWarps = kLargeTaskQueries / 16;
-  __shared__ uint64_t barriers[2 * kMaxSlots], code_barriers[kDecodingWarps][kMostCodeSlots];
+  __shared__ uint64_t barriers[2 * kMaxSlots], code_barriers[kBlockPieces][kMostCodeSlots];
   const AttentionArguments& a = c.attention;
-  LargeRing<kDim> ring(a, barriers, kWarps, kDecodingWarps);
+  LargeRing<kDim> ring(a, barriers, kWarps, kBlockPieces);
   const int warp = warp_index();
   if (warp >= kWarps) {
     if constexpr (kHopper) asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
@@ -41,55 +60,8 @@ __global__ __launch_bounds__(kLargeAttentionThreads,
   }
 }
 
-// Four columns of a row whose segments were split up, as fold_segments adds them.
-__device__ inline float4 fold_quad(const AttentionArguments& a, const RowPlace& place, int head, int column) {
-  constexpr int kTogether = 16;
-  const int end = place.position / kSegmentPositions + 1;
-  SegmentFold fold = first_fold(a, head);
-  float4 sum{};
-  await_inputs();
-  for (int first = first_seen(a, place.position) / kSegmentPositions; first < end; first += kTogether) {
-    float4 sums[kTogether];
-    float2 weights[kTogether];
-#pragma unroll
-    for (int i = 0; i < kTogether; ++i) {
-      const float* partial = partial_result(a, place.first_partial + min(first + i, end - 1), head);
-      sums[i] = __ldcg(reinterpret_cast<const float4*>(partial + column));
-      weights[i] = __ldcg(reinterpret_cast<const float2*>(partial + a.cache.padded_dim));
-    }
-    // Keeps all of the loads ahead of the first sum.
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < kTogether; ++i) {
-      if (first + i >= end) break;
-      fold.add(weights[i].x, weights[i].y);
-      sum = {fold.mix(sum.x, sums[i].x), fold.mix(sum.y, sums[i].y), fold.mix(sum.z, sums[i].z),
-             fold.mix(sum.w, sums[i].w)};
-    }
-  }
-  const float normaliser = fold.normaliser();
-  return {sum.x * normaliser, sum.y * normaliser, sum.z * normaliser, sum.w * normaliser};
-}
-
-// Folds what was split up, and spreads every output back. A warp takes 128 columns of a head; the grid is
-// [rows, heads / kCodingWarps, columns / 128].
-__global__ __launch_bounds__(32 * kCodingWarps) void finish_heads(
-    const __grid_constant__ CodedAttentionArguments c, const int32_t* halted) {
-  if (!begin_kernel(halted)) return;
-  const AttentionArguments& a = c.attention;
-  const int head = blockIdx.y * kCodingWarps + warp_index();
-  if (head >= a.group * a.cache.kv_heads) return;
-  const RowPlace place = a.places[blockIdx.x];
-  const int column = blockIdx.z * 128 + 4 * lane_index();
-  const int read = min(column, a.head_dim - 4);
-  float4 x;
-  if (place.first_partial >= 0) {
-    x = fold_quad(a, place, head, read);
-  } else {
-    await_inputs();
-    x = __ldcg(reinterpret_cast<const float4*>(a.output.data + int64_t{blockIdx.x} * a.output.stride +
-                                               head * a.head_dim + read));
-  }
+// Spreads 128 columns of a head's output back, and stores the lane's four, which start at `column`.
+__device__ inline void store_spread(const CodedAttentionArguments& c, float4 x, int head, int column) {
   x = spread_quad(x, c.coded);
   float* to = c.result.data + int64_t{blockIdx.x} * c.result.stride + head * c.result_dim + column;
   if (c.result_dim % 4 == 0) {
@@ -101,6 +73,34 @@ __global__ __launch_bounds__(32 * kCodingWarps) void finish_heads(
   for (int i = 0; i < 4; ++i) {
     if (column + i < c.result_dim) to[i] = elements[i];
   }
+}
+
+// Finishes the rows whose segments were split up, in the grid of fold_segments.
+__global__ __launch_bounds__(kFoldThreads) void fold_coded(const __grid_constant__ CodedAttentionArguments c,
+                                                           const int32_t* halted) {
+  if (!begin_kernel(halted)) return;
+  __shared__ float4 folded[kFoldThreads / 4];
+  const RowPlace place = c.attention.places[blockIdx.x];
+  if (place.first_partial < 0) return;
+  const int first = blockIdx.z * kFoldThreads;
+  reinterpret_cast<float*>(folded)[threadIdx.x] = fold_column(c.attention, place, first + threadIdx.x);
+  __syncthreads();
+  if (threadIdx.x < kFoldThreads / 4)
+    store_spread(c, folded[threadIdx.x], blockIdx.y, first + 4 * threadIdx.x);
+}
+
+// Finishes the other rows. A warp takes 128 columns of a head; the grid is [rows, heads / kCodingWarps,
+// columns / 128].
+__global__ __launch_bounds__(32 * kCodingWarps) void spread_outputs(
+    const __grid_constant__ CodedAttentionArguments c, const int32_t* halted) {
+  if (!begin_kernel(halted)) return;
+  const AttentionArguments& a = c.attention;
+  const int head = blockIdx.y * kCodingWarps + warp_index();
+  if (head >= a.group * a.cache.kv_heads || a.places[blockIdx.x].first_partial >= 0) return;
+  const int column = blockIdx.z * 128 + 4 * lane_index();
+  const float* from = a.output.data + int64_t{blockIdx.x} * a.output.stride + head * a.head_dim;
+  await_inputs();
+  store_spread(c, __ldcg(reinterpret_cast<const float4*>(from + min(column, a.head_dim - 4))), head, column);
 }
 
 }  // namespace

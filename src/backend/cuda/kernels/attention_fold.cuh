@@ -6,19 +6,14 @@
 namespace isotone::cuda {
 namespace {
 
-// The grid is [rows, heads, head_dim / kFoldThreads]. Partial results come through shared memory, many
-// segments at a time.
-__global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_constant__ AttentionArguments a,
-                                                              const int32_t* halted) {
-  if (!begin_kernel(halted)) return;
+// One column of a split row's output, by a block of kFoldThreads in a grid of [rows, heads, head_dim /
+// kFoldThreads]. Partial results come through shared memory, many segments at a time.
+__device__ inline float fold_column(const AttentionArguments& a, const RowPlace& place, unsigned column) {
   constexpr int kQuadsAtOnce = 5;
   __shared__ float4 staged[kQuadsAtOnce * kFoldThreads];
-  const RowPlace place = a.places[blockIdx.x];
-  if (place.first_partial < 0) return;
   const int quads = (a.cache.padded_dim + kPartialExtra) / 4;
   const int at_once = kQuadsAtOnce * kFoldThreads / quads;
   const int end = place.position / kSegmentPositions + 1;
-  const unsigned column = (kVaried ? blockIdx.z * kFoldThreads : 0) + threadIdx.x;
   SegmentFold fold = first_fold(a, blockIdx.y);
   float sum = 0;
   for (int first = first_seen(a, place.position) / kSegmentPositions; first < end; first += at_once) {
@@ -47,9 +42,18 @@ __global__ __launch_bounds__(kFoldThreads) void fold_segments(const __grid_const
       sum = fold.mix(sum, reinterpret_cast<const float*>(staged + i * quads)[column]);
     }
   }
+  return sum * fold.normaliser();
+}
+
+[[maybe_unused]] __global__ __launch_bounds__(kFoldThreads) void fold_segments(
+    const __grid_constant__ AttentionArguments a, const int32_t* halted) {
+  if (!begin_kernel(halted)) return;
+  const RowPlace place = a.places[blockIdx.x];
+  if (place.first_partial < 0) return;
+  const unsigned column = (kVaried ? blockIdx.z * kFoldThreads : 0) + threadIdx.x;
+  const float folded = fold_column(a, place, column);
   if (column < a.head_dim)
-    a.output.data[int64_t{blockIdx.x} * a.output.stride + blockIdx.y * a.head_dim + column] =
-        sum * fold.normaliser();
+    a.output.data[int64_t{blockIdx.x} * a.output.stride + blockIdx.y * a.head_dim + column] = folded;
 }
 
 }  // namespace

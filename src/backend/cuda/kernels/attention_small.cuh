@@ -15,6 +15,37 @@ __device__ inline float* partial_result(const AttentionArguments& a, int slot, i
          (int64_t{slot} * a.group * a.cache.kv_heads + head) * (a.cache.padded_dim + kPartialExtra);
 }
 
+// Each of these stores a warp's share of the columns, which starts at `column`.
+template <int kDim, int kColumns>
+__device__ inline void store_partial(const AttentionArguments& a, const Assignment& work,
+                                     const Queries<kDim>& queries, const SegmentSoftmax<kColumns>& softmax,
+                                     int column) {
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const float total = lane_sum<4>(softmax.total[r]);
+    if (!queries.exist[r]) continue;
+    const int slot = work.task.first_partial + queries.rows[r] * work.task.segments + work.task.segment;
+    auto* partial = reinterpret_cast<float2*>(partial_result(a, slot, queries.heads[r]));
+#pragma unroll
+    for (int j = 0; j < kColumns / 8; ++j)
+      partial[column / 2 + 4 * j + lane_index() % 4] = {softmax.sums[4 * j + 2 * r],
+                                                        softmax.sums[4 * j + 2 * r + 1]};
+    if (threadIdx.x % 4 == 0 && column == 0) partial[kDim / 2] = {softmax.maximum[r], total};
+  }
+}
+
+template <int kDim, int kColumns>
+__device__ inline void store_result(const AttentionArguments& a, const Assignment& work,
+                                    const Queries<kDim>& queries, const FoldedSegments<kColumns>& result,
+                                    int column) {
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    if (queries.exist[r])
+      result.store(queries.place(a, work, a.output, r) + column, r,
+                   a.head_dim - column - lane_index() % 4 * 2);
+  }
+}
+
 // Gives every warp the products of the queries with all of a block's keys.
 template <int kDim>
 __device__ inline void share_products(float (&scores)[32], const Queries<kDim>& queries,
@@ -74,26 +105,9 @@ __device__ inline void attend_small(const AttentionArguments& a, const Assignmen
       result.add(softmax);
       continue;
     }
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      const float total = lane_sum<4>(softmax.total[r]);
-      if (!queries.exist[r]) continue;
-      const int slot = work.task.first_partial + queries.rows[r] * work.task.segments + work.task.segment;
-      auto* partial = reinterpret_cast<float2*>(partial_result(a, slot, queries.heads[r]));
-#pragma unroll
-      for (int j = 0; j < kColumns / 8; ++j)
-        partial[column / 2 + 4 * j + lane_index() % 4] = {softmax.sums[4 * j + 2 * r],
-                                                          softmax.sums[4 * j + 2 * r + 1]};
-      if (threadIdx.x % 4 == 0 && warp == 0) partial[kDim / 2] = {softmax.maximum[r], total};
-    }
-    return;
+    return store_partial(a, work, queries, softmax, column);
   }
-#pragma unroll
-  for (int r = 0; r < 2; ++r) {
-    if (queries.exist[r])
-      result.store(queries.place(a, work, a.output, r) + column, r,
-                   a.head_dim - column - lane_index() % 4 * 2);
-  }
+  store_result(a, work, queries, result, column);
 }
 
 template <int kDim>

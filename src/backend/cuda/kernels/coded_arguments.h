@@ -5,13 +5,16 @@
 
 namespace isotone::cuda {
 
-// A head's share of a block is a piece for each decoding warp. A piece has the codes of its positions' keys,
-// those of their values, and then a multiplier for each key and each value: an f16, twice over.
-constexpr int kDecodingWarps = 4;
-constexpr int kPiecePositions = kBlockPositions / kDecodingWarps;
+// A head's share of a block is four pieces of keys, and then four of values. A piece has lines of codes, and
+// then an f16 multiplier for each of its positions. A line has eight 16-bit words for each position. Word e
+// holds element e of two or four units of eight columns, so a matrix load gives a lane its share of as many
+// tensor-core operands, whether it transposes or not.
+constexpr int kBlockPieces = 4;
+constexpr int kPiecePositions = kBlockPositions / kBlockPieces;
+constexpr int line_offset(int line, int position) { return (line * kPiecePositions + position) * 16; }
 constexpr int piece_code_bytes(int padded_dim, int bits) { return kPiecePositions * padded_dim * bits / 8; }
 constexpr int piece_bytes(int padded_dim, int bits) {
-  return 2 * (piece_code_bytes(padded_dim, bits) + kPiecePositions * 4);
+  return piece_code_bytes(padded_dim, bits) + kPiecePositions * 2;
 }
 
 // The basis rows of a step.
@@ -50,14 +53,17 @@ struct EncodeArguments {
 
 constexpr int kSmallCodedThreads = 256;
 constexpr int kMostCodeSlots = 8;
+constexpr int kRoundWarps = kSegmentPositions / kBlockPositions;
+constexpr int kRoundExchangeBytes = 21 << 10;
 
 // The attention's queries and output have heads of coded.dim elements, and may be the same memory.
 struct CodedAttentionArguments {
   AttentionArguments attention;
   CodedView coded;
-  int code_slots = 0;  // pieces in flight for each decoding warp
+  int code_slots = 0;  // for blocks of codes, as attention.slots is for f16 tiles
   Activations result;  // where the output goes once it is spread back
   int result_dim = 0;
+  int tuning = 0;  // TUNING
 };
 
 }  // namespace isotone::cuda

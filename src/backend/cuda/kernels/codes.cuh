@@ -1,6 +1,8 @@
 // The arithmetic of program/kv_codec.h, and where codes and basis rows lie.
 #pragma once
 
+#include <climits>
+
 #include "backend/cuda/kernels/cached_keys.cuh"
 #include "backend/cuda/kernels/coded_arguments.h"
 #include "backend/cuda/kernels/primitives.cuh"
@@ -22,29 +24,38 @@ __device__ inline float4 spread_quad(float4 x, const CodedView& coded) {
   return {x.x * coded.run_factor, x.y * coded.run_factor, x.z * coded.run_factor, x.w * coded.run_factor};
 }
 
-// `block` is an index into the step's list.
-__device__ inline uint8_t* coded_piece(const CacheView& cache, int bits, int block, int kv_head, int piece) {
+// `block` is an index into the step's list. Side 0 is the keys, and side 1 the values.
+__device__ inline uint8_t* coded_piece(const CacheView& cache, int bits, int block, int kv_head, int side,
+                                       int piece) {
   return reinterpret_cast<uint8_t*>(cache.blocks[block] + cache.layer_offset) +
-         (kv_head * kDecodingWarps + piece) * piece_bytes(cache.padded_dim, bits);
+         ((2 * kv_head + side) * kBlockPieces + piece) * piece_bytes(cache.padded_dim, bits);
 }
 
-// Eight codes fill one or two words. Each pair of them shares a place in the two halves of a word.
-constexpr int code_bit(int bits, int element) {
-  const int pair = element / 2, pairs_in_word = 16 / bits;
-  return pair / pairs_in_word * 32 + pair % pairs_in_word * bits + element % 2 * 16;
+__device__ inline const __half* multipliers_of(const uint8_t* piece, int padded_dim, int bits) {
+  return reinterpret_cast<const __half*>(piece + piece_code_bytes(padded_dim, bits));
 }
 
-// Pair `pair` of eight codes, each less the middle code and over 2^(kBits - 1), which is exact.
-template <int kBits>
-__device__ inline __half2 centred_pair(const uint32_t* words, int pair) {
+// A tiered store's tasks lie within one block. Beyond every block for the other stores.
+__device__ inline int first_hot_block(const CodedView& coded, const AttentionTask& task) {
+  return coded.hot_blocks < 0 ? INT_MAX : task.first_position / kBlockPositions - coded.hot_blocks;
+}
+
+// Code `field` of each half of a word, less the middle code and over 2^(bits - 1), which is exact.
+__device__ inline __half2 centred_pair(uint32_t word, int field, int bits) {
   // At the top of the mantissa of 2, a code counts in just those units.
-  constexpr int kTop = 10 - kBits;
-  constexpr uint32_t kMask = ((1U << kBits) - 1) * 0x10001U << kTop;
-  const int bit = code_bit(kBits, 2 * pair), shift = kTop - bit % 32;
-  const uint32_t moved = shift >= 0 ? words[bit / 32] << shift : words[bit / 32] >> -shift;
+  constexpr uint32_t kTwos = 0x40004000;
+  const int top = 10 - bits;
+  const uint32_t mask = ((1U << bits) - 1) * 0x10001U << top;
   uint32_t biased;
-  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(biased) : "r"(moved), "n"(kMask), "r"(0x40004000));
-  return __hsub2_rn(bits_as<__half2>(biased), bits_as<__half2>(uint32_t{0x40004000 | kMask >> 1}));
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;"
+      : "=r"(biased)
+      : "r"(__funnelshift_l(word, word, top - field * bits)), "r"(mask), "r"(kTwos));
+  return __hsub2_rn(bits_as<__half2>(biased), bits_as<__half2>(kTwos | mask >> 1));
+}
+
+// The one definition of what attention reads from codes.
+__device__ inline uint32_t decode_pair(uint32_t word, int field, int bits, __half2 multipliers) {
+  return bits_as<uint32_t>(__hmul2_rn(centred_pair(word, field, bits), multipliers));
 }
 
 // One head's key in a basis row. Its value follows.

@@ -12,16 +12,9 @@ namespace {
 struct Unit {
   __half2 pairs[4];
 
-  template <int kBits>
-  __device__ static Unit centred(const uint8_t* codes, int index) {
-    uint2 words{};
-    if constexpr (kBits == 8) words = reinterpret_cast<const uint2*>(codes)[index];
-    if constexpr (kBits == 4) words.x = reinterpret_cast<const uint32_t*>(codes)[index];
-    const uint32_t both[2] = {words.x, words.y};
-    Unit unit;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) unit.pairs[i] = centred_pair<kBits>(both, i);
-    return unit;
+  __device__ static Unit centred(const uint4& words, int field, int bits) {
+    return {{centred_pair(words.x, field, bits), centred_pair(words.y, field, bits),
+             centred_pair(words.z, field, bits), centred_pair(words.w, field, bits)}};
   }
 
   // The Hadamard transform, without its factor, of the units in consecutive lanes. For 4 bits it is exact.
@@ -50,15 +43,13 @@ class TileDecoder {
   __device__ TileDecoder(const CodedAttentionArguments& a, CacheRing<kDim, kLanesRead>& ring,
                          uint64_t* barriers, int piece)
       : a_(a), ring_(ring), barriers_(shared_address(barriers)), piece_(piece) {
-    if (lane_index() < a.code_slots) init_barrier(barriers_ + lane_index() * 8, kCopyArrivals);
+    if (lane_index() < a.code_slots) init_barrier(barriers_ + lane_index() * 8, 2 * kCopyArrivals);
     __syncwarp();
   }
 
   __device__ void feed() {
     for_each_assignment(a_.attention, [&](const Assignment& work) {
-      // A tiered store's tasks lie within one block.
-      const int first_hot = work.task.first_position / kBlockPositions - a_.coded.hot_blocks;
-      const int cold_end = a_.coded.hot_blocks < 0 ? work.end : max(work.begin, min(first_hot, work.end));
+      const int cold_end = max(work.begin, min(first_hot_block(a_.coded, work.task), work.end));
       feed_cold(work, cold_end);
 #pragma unroll 1
       for (int block = cold_end; block < work.end; ++block) feed_hot(work, block);
@@ -71,9 +62,9 @@ class TileDecoder {
   static constexpr int kRowUnits = kDim / 8;
 
   __device__ int own_bytes() const { return piece_bytes(kDim, a_.coded.bits); }
-  __device__ uint8_t* codes_in(int slot) const {
+  __device__ uint8_t* codes_in(int slot, int side) const {
     return aligned_shared_memory() + a_.attention.slots * kTileBytes +
-           (piece_ * a_.code_slots + slot) * own_bytes();
+           ((piece_ * a_.code_slots + slot) * 2 + side) * own_bytes();
   }
 
   __device__ void feed_cold(const Assignment& work, int end) {
@@ -84,12 +75,14 @@ class TileDecoder {
       if (index == 0) {
         pieces = reinterpret_cast<uint64_t>(
             coded_piece(a_.attention.cache, a_.coded.bits,
-                        work.task.first_block + min(block + lane_index(), end - 1), work.kv_head, piece_));
+                        work.task.first_block + min(block + lane_index(), end - 1), work.kv_head, 0, piece_));
       }
-      const auto* from = reinterpret_cast<const void*>(__shfl_sync(kAllLanes, pieces, index));
+      const auto* from = reinterpret_cast<const uint8_t*>(__shfl_sync(kAllLanes, pieces, index));
       if (block >= work.task.settled_blocks) await_inputs();
-      start_copy(shared_address(codes_in(slot)), from, own_bytes(), barriers_ + slot * 8,
-                 work.task.rows == 1);
+      for (int side = 0; side < 2; ++side) {
+        start_copy(shared_address(codes_in(slot, side)), from + side * kBlockPieces * own_bytes(),
+                   own_bytes(), barriers_ + slot * 8, work.task.rows == 1);
+      }
       __syncwarp();
     };
 #pragma unroll 1
@@ -102,11 +95,11 @@ class TileDecoder {
       for (int side = 0; side < 2; ++side) {
         ring_.await_empty();
         if (a_.coded.basis != nullptr) {
-          decode_with_basis(codes_in(slot), side, work, block);
+          decode_with_basis(codes_in(slot, side), side, work, block);
         } else if (a_.coded.bits == 8) {
-          decode<8>(codes_in(slot), side);
+          decode<8>(codes_in(slot, side));
         } else {
-          decode<4>(codes_in(slot), side);
+          decode<4>(codes_in(slot, side));
         }
         publish();
       }
@@ -116,7 +109,7 @@ class TileDecoder {
   }
 
   __device__ void feed_hot(const Assignment& work, int block) {
-    constexpr int kShare = kTileBytes / kDecodingWarps;
+    constexpr int kShare = kTileBytes / kBlockPieces;
     const auto* keys = reinterpret_cast<const uint8_t*>(
         cached_keys<__half>(a_.coded.hot, work.task.first_block + block, work.kv_head));
     if (block >= work.task.settled_blocks) await_inputs();
@@ -134,47 +127,42 @@ class TileDecoder {
     ring_.advance();
   }
 
-  __device__ void store(int index, const Unit& unit) const {
-    auto* tile = reinterpret_cast<__half*>(aligned_shared_memory() + ring_.slot * kTileBytes) +
-                 piece_ * kPiecePositions * kChunkColumns;
-    const unsigned own = index;
-    const unsigned key = own / kRowUnits, group = own % kRowUnits;
-    *reinterpret_cast<uint4*>(tile + (group / 8 * kBlockPositions + key) * kChunkColumns +
-                              (group ^ key) % 8 * 8) = bits_as<uint4>(unit);
+  __device__ void store(unsigned position, unsigned unit, const uint4& elements) const {
+    auto* tile = reinterpret_cast<uint4*>(aligned_shared_memory() + ring_.slot * kTileBytes);
+    tile[(unit / 8 * kBlockPositions + piece_ * kPiecePositions + position) * 8 + (unit ^ position) % 8] =
+        elements;
   }
 
-  __device__ static const __half2* multipliers_of(const uint8_t* piece, int bits, int side) {
-    return reinterpret_cast<const __half2*>(piece + 2 * piece_code_bytes(kDim, bits)) +
-           side * kPiecePositions;
+  __device__ static uint4 words_of(const uint8_t* piece, int line, int position) {
+    return *reinterpret_cast<const uint4*>(piece + line_offset(line, position));
   }
 
-  // Side 0 is the keys, and side 1 the values.
   template <int kBits>
-  __device__ void decode(const uint8_t* piece, int side) const {
-    constexpr int kTogether = 4;
-    const uint8_t* codes = piece + side * piece_code_bytes(kDim, kBits);
-    const __half2* multipliers = multipliers_of(piece, kBits, side);
-#pragma unroll(kDim <= 128 ? 2 : 1)
-    for (int first = 0; first < kPiecePositions * kRowUnits; first += 32 * kTogether) {
-      Unit units[kTogether];
+  __device__ void decode(const uint8_t* piece) const {
+    constexpr int kFields = 16 / kBits, kLines = kRowUnits / kFields / 2;  // for each lane
+    constexpr int kTogether = kLines < 4 ? kLines : 4;
+    const int position = lane_index() % kPiecePositions;
+    const __half2 multiplier = __half2half2(multipliers_of(piece, kDim, kBits)[position]);
+#pragma unroll 1
+    for (int done = 0; done < kLines; done += kTogether) {
+      const int first = 2 * done + lane_index() / kPiecePositions;
+      uint4 words[kTogether];
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) {
-        const unsigned index = first + 32 * i + lane_index();
-        const __half2 multiplier = multipliers[index / kRowUnits];
-        units[i] = Unit::centred<kBits>(codes, index);
+      for (int i = 0; i < kTogether; ++i) words[i] = words_of(piece, first + 2 * i, position);
 #pragma unroll
-        for (__half2& pair : units[i].pairs) pair = __hmul2_rn(pair, multiplier);
+      for (int i = 0; i < kTogether * kFields; ++i) {
+        const auto pair = [&](uint32_t word) { return decode_pair(word, i % kFields, kBits, multiplier); };
+        const uint4& own = words[i / kFields];
+        store(position, (first + i / kFields * 2) * kFields + i % kFields,
+              {pair(own.x), pair(own.y), pair(own.z), pair(own.w)});
       }
-#pragma unroll
-      for (int i = 0; i < kTogether; ++i) store(first + 32 * i + lane_index(), units[i]);
     }
   }
 
   // A key's residual is spread back and added to its turned basis, so the queries are not spread.
   __device__ void decode_with_basis(const uint8_t* piece, int side, const Assignment& work, int block) const {
     const CodedView& coded = a_.coded;
-    const uint8_t* codes = piece + side * piece_code_bytes(kDim, coded.bits);
-    const __half2* multipliers = multipliers_of(piece, coded.bits, side);
+    const __half* multipliers = multipliers_of(piece, kDim, coded.bits);
     const int first_position = block * kBlockPositions + piece_ * kPiecePositions;
     std::byte* own_row =
         coded.basis
@@ -190,9 +178,11 @@ class TileDecoder {
       const auto* basis = reinterpret_cast<const __half*>(__shfl_sync(kAllLanes, own, key));
       const Unit known = bits_as<Unit>(
           basis != nullptr ? *reinterpret_cast<const uint4*>(basis + side * kDim + column) : uint4{});
-      Unit unit = coded.bits == 8 ? Unit::centred<8>(codes, index) : Unit::centred<4>(codes, index);
+      const int bit = column / 8 * coded.bits;
+      Unit unit = Unit::centred(words_of(piece, bit / 16, key), coded.bits == 8 ? bit / 8 % 2 : bit / 4 % 4,
+                                coded.bits);
       if (side == 0) unit.mix(coded.run);
-      const float multiplier = __low2float(multipliers[key]) * (side == 0 ? coded.run_factor : 1);
+      const float multiplier = __half2float(multipliers[key]) * (side == 0 ? coded.run_factor : 1);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         float2 x = __half22float2(known.pairs[i]);
@@ -206,7 +196,7 @@ class TileDecoder {
         const __half2 limit = __float2half2_rn(65504);
         unit.pairs[i] = __hmax2_nan(__hmin2_nan(unit.pairs[i], limit), __hneg2(limit));
       }
-      store(index, unit);
+      store(key, column / 8, bits_as<uint4>(unit));
     }
   }
 

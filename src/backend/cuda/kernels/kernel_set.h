@@ -50,8 +50,8 @@ struct AdapterKernels {
 // For the stores that keep codes. The sizes are those of FlashKernels.
 struct CodedKernels {
   Kernel<EncodeArguments> encode;
-  std::array<Kernel<CodedAttentionArguments>, 4> small, large;
-  Kernel<CodedAttentionArguments> finish;
+  std::array<Kernel<CodedAttentionArguments>, 4> rounds, small, large;
+  Kernel<CodedAttentionArguments> fold, spread_outputs;
 };
 
 // For steps of a few rows.
