@@ -1,0 +1,1 @@
+isotone_test(train isotone_train)
