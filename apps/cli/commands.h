@@ -12,6 +12,8 @@ std::vector<Command> all_commands();
 
 // The settings that the flags stand for, with warnings and downloads shown on standard error.
 LoadOptions load_options(const Arguments& arguments);
+// Leaves so many bytes of the memory budget for the command itself, unless the user sets the reserve.
+LoadOptions with_reserve(LoadOptions options, int64_t bytes);
 // The text of the file that --schema names; empty without the flag.
 std::string read_schema(const Arguments& arguments);
 
@@ -25,6 +27,7 @@ void logits_command(const Arguments& arguments);
 void perplexity_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void train_command(const Arguments& arguments);
+void plan_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 
 }  // namespace isotone::cli

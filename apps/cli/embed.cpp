@@ -8,15 +8,31 @@
 #include "cli/json_output.h"
 #include "cli/output.h"
 #include "isotone/embedder.h"
+#include "isotone/plan.h"
 #include "system/streams.h"
 
 namespace isotone::cli {
 namespace {
 
+// Of the memory budget, for the input. Its copies and its tokens take many times its size.
+constexpr int64_t kInputReserve = 16 << 20;
+constexpr int64_t kInputGrowth = 16;
+
+std::string read_input() {
+  const std::optional<int64_t> spare = spare_memory();
+  if (!spare) return read_saved_text("-");
+  try {
+    return read_saved_text("-", std::min<size_t>(*spare / kInputGrowth, kMaxInputBytes));
+  } catch (const Error& error) {
+    throw Error(
+        fmt::format("{}; under --memory, a longer input needs a larger engine.memoryReserve", error.what()));
+  }
+}
+
 // The lines of standard input that are not blank.
 std::vector<std::string> read_texts() {
   if (is_terminal(StandardStream::input)) note("reading one text a line; end with Ctrl-D\n");
-  const std::string input = read_saved_text("-");
+  const std::string input = read_input();
   std::vector<std::string> texts;
   size_t lines = 0;
   size_t skipped = 0;  // before the last text, where they shift the results against the lines
@@ -43,7 +59,7 @@ EmbedOptions embed_options(const Arguments& arguments) {
 }  // namespace
 
 void embed_command(const Arguments& arguments) {
-  const Embedder embedder(arguments.text("MODEL"), load_options(arguments));
+  const Embedder embedder(arguments.text("MODEL"), with_reserve(load_options(arguments), kInputReserve));
   EmbedOptions options = embed_options(arguments);
   options.on_embedding = [](std::span<const float> embedding) {
     print(fmt::format("[{}]\n", fmt::join(embedding, ", ")));
@@ -52,7 +68,7 @@ void embed_command(const Arguments& arguments) {
 }
 
 void rerank_command(const Arguments& arguments) {
-  const Embedder embedder(arguments.text("MODEL"), load_options(arguments));
+  const Embedder embedder(arguments.text("MODEL"), with_reserve(load_options(arguments), kInputReserve));
   const std::vector<std::string> documents = read_texts();
   const std::vector<float> scores =
       embedder.score(arguments.text("QUERY"), documents, embed_options(arguments));

@@ -63,6 +63,11 @@ std::string read_schema(const Arguments& arguments) {
   return schema;
 }
 
+LoadOptions with_reserve(LoadOptions options, int64_t bytes) {
+  options.settings.push_back({"engine.memoryReserve", std::to_string(bytes), "default"});
+  return options;
+}
+
 LoadOptions load_options(const Arguments& arguments) {
   protect_model_file(arguments);
   LoadOptions options{

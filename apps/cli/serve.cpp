@@ -18,6 +18,8 @@ constexpr int kLastPort = 65535;
 constexpr int kMostParallel = 1024;
 constexpr int kLongestQueue = 65536;
 constexpr int kSecondsInADay = 86400;
+// Of the memory budget, for threads, sockets and requests.
+constexpr int64_t kServerReserve = 48 << 20;
 
 int count_between(const Arguments& arguments, std::string_view name, int64_t otherwise, int least, int most) {
   const int value = arguments.count(name, static_cast<int>(otherwise));
@@ -66,9 +68,10 @@ std::string public_name(const std::string& model) {
 
 // Settings are for MODEL, so a second model shares only the threads.
 void add_companion(const Arguments& arguments, std::string_view flag, LoadOptions options, bool scores,
-                   std::optional<server::Served<Embedder>>& place) {
+                   ModelKind main, std::optional<server::Served<Embedder>>& place) {
   if (!arguments.has(flag)) return;
-  if (place) wrong_usage(fmt::format("MODEL already does the job of {}; leave one out", flag));
+  if (main == (scores ? ModelKind::cross_encoder : ModelKind::embedder))
+    wrong_usage(fmt::format("MODEL already does the job of {}; leave one out", flag));
   options.config_file.clear();
   std::erase_if(options.settings, [](const Setting& setting) { return setting.key != "engine.threads"; });
   const std::string name = arguments.text(flag);
@@ -98,14 +101,17 @@ server::Models load_models(const Arguments& arguments) {
   const std::string model = arguments.text("MODEL");
   const std::string name = arguments.has("--name") ? arguments.text("--name") : public_name(model);
   server::Models models;
-  if (const ModelKind kind = kind_of_model(model, options); kind == ModelKind::generator) {
+  const ModelKind kind = kind_of_model(model, options);
+  // They come first, so that MODEL's memory budget counts them.
+  add_companion(arguments, "--embedding-model", options, /*scores=*/false, kind, models.embedder);
+  add_companion(arguments, "--rerank-model", options, /*scores=*/true, kind, models.reranker);
+  options = with_reserve(options, kServerReserve);
+  if (kind == ModelKind::generator) {
     models.generator = {name, Model(model, options)};
   } else {
     (kind == ModelKind::embedder ? models.embedder : models.reranker) =
         server::Served<Embedder>{name, Embedder(model, options)};
   }
-  add_companion(arguments, "--embedding-model", options, /*scores=*/false, models.embedder);
-  add_companion(arguments, "--rerank-model", options, /*scores=*/true, models.reranker);
   return models;
 }
 

@@ -91,7 +91,11 @@ void Connection::parse() {
     if (phase_ != Phase::body) return;
     const bool done = reader_->read_body(input_);
     hold_body(reader_->body().size());
-    if (body_bytes_ > 0 && all_.body_bytes > kMaxBytesOfAllBodies) {
+    if (body_bytes_ > all_.most_body_bytes) {
+      throw HttpError(413, "the request's body has more than the " + std::to_string(all_.most_body_bytes) +
+                               " bytes that the server's memory budget allows; raise engine.memoryReserve");
+    }
+    if (body_bytes_ > 0 && all_.body_bytes > all_.most_body_bytes) {
       throw HttpError(503, "the server holds too many large requests; try again shortly");
     }
     if (!done) return;

@@ -32,6 +32,7 @@ struct Connections {
   Service& service;
   std::chrono::milliseconds idle;
   std::set<std::shared_ptr<Connection>> open;
+  size_t most_body_bytes = 0;
   size_t body_bytes = 0;  // of the requests that are being read or answered
 };
 

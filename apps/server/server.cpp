@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "isotone/plan.h"
 #include "server/connection.h"
+#include "server/request_limits.h"
 #include "server/service.h"
 // clang-format off
 #include <boost/asio/post.hpp>
@@ -35,6 +37,16 @@ tcp::endpoint find_address(asio::io_context& io, const std::string& host, int po
   return (older == found.end() ? found.begin() : older)->endpoint();
 }
 
+// Under a memory budget, requests share what the models leave with threads and sockets. Parsing and
+// tokenizing a body takes many times its size.
+size_t most_body_bytes() {
+  constexpr int64_t kGrowth = 64;
+  constexpr int64_t kLeast = 64 << 10;
+  const std::optional<int64_t> spare = spare_memory();
+  if (!spare) return kMaxBytesOfAllBodies;
+  return std::clamp<int64_t>(*spare / 2 / kGrowth, kLeast, kMaxBytesOfAllBodies);
+}
+
 }  // namespace
 
 class Server::Listener {
@@ -58,7 +70,8 @@ class Server::Listener {
 
   void run(Models models, const std::function<void()>& on_ready) {
     Service service(options_, std::move(models));
-    connections_.emplace(Connections{.service = service, .idle = options_.idle});
+    connections_.emplace(
+        Connections{.service = service, .idle = options_.idle, .most_body_bytes = most_body_bytes()});
     if (options_.stop_on_signals) {
       signals_.add(SIGINT);
       signals_.add(SIGTERM);

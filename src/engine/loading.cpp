@@ -46,25 +46,37 @@ bool can_download(const std::string& name) {
 
 }  // namespace
 
-Config read_config(const LoadOptions& options) {
+Config read_config_quietly(const LoadOptions& options) {
   Config config;
   if (!options.config_file.empty()) {
     config.read_json(read_saved_text(options.config_file, kMaxConfigBytes), options.config_file);
   }
-  for (const Setting& setting : options.settings) config.set(setting.key, setting.value, setting.source);
+  for (const Setting& setting : options.settings) {
+    if (setting.source == "default") {
+      config.set_default(setting.key, setting.value, setting.source);
+    } else {
+      config.set(setting.key, setting.value, setting.source);
+    }
+  }
   check_quantize(config);
   read_execution_patch(config.values());  // finds a mistake in its form before any download
   read_kv_store(config.values());
   check_overrides(config.values().model_overrides.text);
-  // Looking for a GPU takes time, which a command that runs no model should not spend.
-  std::vector<std::string> idle = config.keys_without_effect(/*on_gpu=*/false);
-  const bool asks_for_gpu = is_gpu(config.values().device);
-  if ((asks_for_gpu || !idle.empty()) && is_gpu(choose_device(config.values())))
-    idle = config.keys_without_effect(/*on_gpu=*/true);
+  return config;
+}
+
+void warn_of_idle_keys(const Config& config, bool on_gpu, const Warn& warn) {
+  std::vector<std::string> idle = config.keys_without_effect(on_gpu);
   if (config.values().gpu_layers == 0) std::erase(idle, "engine.gpuLayers");
-  if (!idle.empty()) {
-    warnings_of(options)(fmt::format("these settings have no effect here: {}", fmt::join(idle, ", ")));
-  }
+  if (!idle.empty()) warn(fmt::format("these settings have no effect here: {}", fmt::join(idle, ", ")));
+}
+
+Config read_config(const LoadOptions& options) {
+  Config config = read_config_quietly(options);
+  // Looking for a GPU takes time, which a command that runs no model should not spend.
+  const bool matters =
+      is_gpu(config.values().device) || !config.keys_without_effect(/*on_gpu=*/false).empty();
+  warn_of_idle_keys(config, matters && is_gpu(choose_device(config.values())), warnings_of(options));
   return config;
 }
 

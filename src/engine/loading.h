@@ -19,6 +19,9 @@ struct EmbeddingSettings;
 
 // The user's settings. Gives the one warning about those without effect.
 Config read_config(const LoadOptions& options);
+// Its two halves, for a device that is not this machine's.
+Config read_config_quietly(const LoadOptions& options);
+void warn_of_idle_keys(const Config& config, bool on_gpu, const Warn& warn);
 
 // Puts the model's own defaults under the user's settings.
 void add_model_defaults(Config& config, const LoadedText& text, const Warn& warn);

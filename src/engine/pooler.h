@@ -9,6 +9,7 @@
 #include "engine/cache_state.h"
 #include "engine/memory/account.h"
 #include "engine/warn.h"
+#include "isotone/embedder.h"
 #include "model/embedding_settings.h"
 #include "program/executor.h"
 #include "text/tokenizer.h"
@@ -19,6 +20,8 @@ struct PooledText {
   SegmentedIds tokens;   // at least one and at most the context, all known to the model
   int first_pooled = 0;  // the tokens before it take no part in pooling; less than their number
 };
+
+ModelKind kind_of(const Checkpoint& checkpoint, const Settings& settings);
 
 Capacity pooled_capacity(const Program& program, int context, const Settings& settings);
 

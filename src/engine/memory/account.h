@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,10 +30,11 @@ class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
 
   // What the process's living models may still add to its resident memory.
   static int64_t all_untouched();
+  // The least that any of their stated budgets has left.
+  static std::optional<int64_t> least_left();
 
  private:
   const Terms terms_;
-  std::mutex mutex_;
   int64_t taken_ = 0;
 };
 

@@ -187,11 +187,7 @@ std::vector<MemoryUse> Layout::uses() const {
                     tenant.bytes + tenant.position_bytes * context_});
   }
   if (settings.memory_reserve) uses.push_back({"reserve", false, settings.memory_reserve->bytes, 0});
-  // A GPU's pools are claimed whole.
-  for (MemoryUse& use : uses) {
-    use.on_device = use.on_device && demand_.on_gpu;
-    if (use.on_device) use.lone_bytes = use.bytes;
-  }
+  for (MemoryUse& use : uses) use.on_device = use.on_device && demand_.on_gpu;
   return uses;
 }
 
