@@ -71,6 +71,8 @@ Flags generation_flags() {
        .setting = "sampling.stopTokenIds",
        .list = true},
       {"--ignore-eos", "", "Go on past the model's own stop tokens", "sampling.ignoreEos"},
+      {"--draft", "SOURCE", "Guess tokens ahead: none, lookup (the default), mtp, or a smaller model",
+       "speculative.draft"},
   };
 }
 

@@ -118,11 +118,16 @@ void warn_of_unfinished_json(const Reply& reply) {
 
 std::string stats_text(const Reply& reply) {
   const Stats& stats = reply.stats;
+  const std::string drafts =
+      stats.drafted_tokens == 0
+          ? ""
+          : fmt::format(", {} of {} drafted accepted", stats.accepted_tokens, stats.drafted_tokens);
   const bool prefilled = stats.generated_tokens > 0;
-  return fmt::format("{} prompt tokens{}{}, {} new{}, loaded in {:.2f} s, {}, seed {}\n", stats.prompt_tokens,
+  return fmt::format("{} prompt tokens{}{}, {} new{}{}, loaded in {:.2f} s, {}, seed {}\n",
+                     stats.prompt_tokens,
                      stats.cached_tokens > 0 ? fmt::format(" ({} cached)", stats.cached_tokens) : "",
                      prefilled ? rate_text(stats.prompt_tokens - stats.cached_tokens, stats.prefill_ms) : "",
-                     stats.generated_tokens, rate_text(stats.generated_tokens - 1, stats.decode_ms),
+                     stats.generated_tokens, rate_text(stats.generated_tokens - 1, stats.decode_ms), drafts,
                      stats.load_ms / 1000, size_text(stats.memory_bytes), reply.seed) +
          expert_cache_text(stats.expert_cache);
 }

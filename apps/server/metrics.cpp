@@ -44,6 +44,8 @@ std::string engine_text(const ModelStatus& status) {
          series("cache_kept_positions", status.kept_positions, "Positions kept for later prompts.") +
          series("cache_disk_bytes", status.disk_bytes, "Size of the prefixes on disk.") +
          series("steps_total", status.steps, "Steps of the model.") +
+         series("drafted_tokens_total", status.drafted_tokens, "Guessed tokens that a step verified.") +
+         series("accepted_tokens_total", status.accepted_tokens, "Of those, the ones that were right.") +
          series("preemptions_total", status.preemptions, "Times that a sequence gave up its pages.");
 }
 

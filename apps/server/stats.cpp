@@ -6,6 +6,8 @@ JsonText stats_json(const Stats& stats) {
   JsonText json = object({{"prompt_tokens", stats.prompt_tokens},
                           {"cached_tokens", stats.cached_tokens},
                           {"generated_tokens", stats.generated_tokens},
+                          {"drafted_tokens", stats.drafted_tokens},
+                          {"accepted_tokens", stats.accepted_tokens},
                           {"load_ms", stats.load_ms},
                           {"first_token_ms", stats.first_token_ms},
                           {"prefill_ms", stats.prefill_ms},

@@ -74,8 +74,24 @@ void SequenceState::make_writable(int rows, StateCopies& copies) {
   if (pools_->shape.slots > 0) current_.slot.make_writable(begin, begin + rows, copies.slots);
 }
 
+bool SequenceState::has_draft_room(int drafted) const {
+  if (pools_ == nullptr) return true;
+  return has_room(1 + drafted) && (pools_->shape.slots == 0 || drafted <= pools_->slots.free_pages());
+}
+
+void SequenceState::make_draft_writable(int drafted, StateCopies& copies) {
+  make_writable(1 + drafted, copies);
+  while (pools_ != nullptr && pools_->shape.slots > 0 && std::ssize(saved_) < drafted) {
+    saved_.emplace_back(pools_->slots).make_writable(0, 1, copies.slots);
+    saved_slots_.push_back(saved_.back().blocks()[0]);
+  }
+}
+
 void SequenceState::advance(int rows, std::span<const int> snapshot_at) {
   if (pools_ == nullptr) return;
+  if (rows > 0 && rows <= std::ssize(saved_)) current_.slot = std::move(saved_[rows - 1]);
+  saved_.clear();
+  saved_slots_.clear();
   const int before = std::exchange(current_.position, current_.position + rows);
   for (const int position : snapshot_at) {
     if (position > before && resumable(current_, position) == position)

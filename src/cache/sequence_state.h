@@ -57,6 +57,11 @@ class SequenceState {
   int window_blocks_needed(int rows) const;
   // Readies the state for a step, and appends the copies that must be made before it.
   void make_writable(int rows, StateCopies& copies);
+  // The same two for a step of one row and then so many drafted ones, of which advance() may keep any start.
+  bool has_draft_room(int drafted) const;
+  void make_draft_writable(int drafted, StateCopies& copies);
+  // For that step's StepSequence::saved_states.
+  std::span<const int32_t> saved_slots() const { return saved_slots_; }
   // Records that step, and takes a snapshot at each of the rising positions `snapshot_at` that it
   // reached and can resume from.
   void advance(int rows, std::span<const int> snapshot_at);
@@ -86,6 +91,8 @@ class SequenceState {
   StatePools* pools_ = nullptr;
   Moment current_;
   std::vector<Moment> snapshots_;  // earliest first
+  std::vector<PageTable> saved_;   // a slot for the state before each drafted row
+  std::vector<int32_t> saved_slots_;
 };
 
 }  // namespace isotone

@@ -204,7 +204,8 @@ Json parse_typed_value(const SettingSpec* spec, std::string_view text) {
   const bool list = text.starts_with('[');
   if (!list && is(std::vector<std::string>()) && !text.starts_with('"')) return text;
   // A folder may be named 2024.
-  if (spec != nullptr && spec->key == "kvcache.directory" && text != "null" && !text.starts_with('"'))
+  if (spec != nullptr && (spec->key == "kvcache.directory" || spec->key == "speculative.draft") &&
+      text != "null" && !text.starts_with('"'))
     return text;
   try {
     return parse_json(!list && is(std::vector<int32_t>()) ? fmt::format("[{}]", text) : std::string(text),

@@ -72,6 +72,15 @@ constexpr SettingSpec kSpecs[] = {
     {.key = "generation.embeddingMode", .member = &S::embedding_mode,
      .meaning = "How `embed` pools a text's tokens; by default as the model says", .choices = "last mean cls"},
 
+    {.key = "generation.useSpeculative", .member = &S::speculate,
+     .meaning = "Verifies [drafted tokens](speculation.md), which never changes the reply"},
+    {.key = "speculative.draft", .member = &S::draft,
+     .meaning = "Where drafts come from: `none`, `lookup`, `mtp` for the model's own prediction layer, or a smaller model"},
+    {.key = "speculative.numDraftTokens", .member = &S::draft_tokens,
+     .meaning = "The most tokens drafted for a request at once", .most = 63},
+    {.key = "speculative.adaptive", .member = &S::adapt_drafts,
+     .meaning = "Drafts only as much as is measured to pay; false always drafts the most"},
+
     {.key = "tokenizer.addBosToken", .member = &S::add_bos,
      .meaning = "Starts a prompt with BOS unless it has one; by default as the model or its template says"},
     {.key = "tokenizer.addEosToken", .member = &S::add_eos,
@@ -187,7 +196,7 @@ constexpr std::string_view kInertKeys[] = {
     "compute.deferredRoundingWindowTokens", "compute.largeModelParamThreshold",
     "compute.paramEstimationMultiplier", "compute.rangeAwareSelectiveWidening.includeNonFinite",
     "debugTokens", "diffusion", "emulation", "energy",
-    "generation.benchmark", "generation.useSpeculative",
+    "generation.benchmark",
     "kernelPathPolicy.allowSources", "kernelPathPolicy.sourceScope", "allowSources", "kernelPathSource",
     "kvcache.bdpaVocabSize", "kvcache.forceF32Softcap", "kvcache.gpuPagedFallbackMaxSeqLen",
     "kvcache.quantization", "kvcache.tiering.coldDtype", "kvcache.tiering.coldPageSize",
@@ -197,7 +206,9 @@ constexpr std::string_view kInertKeys[] = {
     "moe.routing.activeExpertSelection", "moe.routing.maxTokensPerExpert",
     "moe.routing.maxTokensPerExpertCap", "moe.routing.maxTokensPerExpertHeadroom",
     "moe.routing.maxTokensPerExpertMin", "moe.routing.numExperts", "moe.routing.routerDtype",
-    "moe.routing.topK", "prompt", "session", "shared", "speculative", "tokenizer.deferSpecialTokens",
+    "moe.routing.topK", "prompt", "session", "shared", "speculative.enableTreeDraft",
+    "speculative.maxRejectionRetries", "speculative.randomSeed", "speculative.temperature",
+    "tokenizer.deferSpecialTokens",
 };
 // clang-format on
 

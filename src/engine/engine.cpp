@@ -73,18 +73,33 @@ void Engine::check_tokens(std::span<const int32_t> ids, int room_for_reply) cons
 }
 
 void Engine::step(Lock& lock) {
-  if (!run_ahead_) return step_on_host(lock, scheduler_.plan());
+  if (!run_ahead_) return step_on_host(lock, plan_step(lock));
   if (!run_ahead_->has_steps()) {
-    const Plan& plan = scheduler_.plan();
+    const Plan& plan = plan_step(lock);
     std::vector<std::shared_ptr<Job>> jobs;
     for (const Plan::Part& part : plan.parts) jobs.push_back(job_of(part.sequence));
     for (const auto& job : jobs) job->tally.start(*runtime_.executor);
     if (!run_ahead_->begin(scheduler_, plan, std::move(jobs))) return step_on_host(lock, plan);
   }
   unlocked(lock, [this] { run_ahead_->wait(); });
+  ++steps_;
   if (run_ahead_->failed() && runtime_.schedule.state.slots > 0) scheduler_.abandon();
   run_ahead_->deliver();
+  if (run_ahead_->failed()) speculator_.fail();
+  if (!run_ahead_->has_steps()) speculator_.finish(*runtime_.executor, run_ahead_->mean_step_ms());
   retire_jobs();
+}
+
+const Plan& Engine::plan_step(Lock& lock) {
+  const Plan& plan = scheduler_.plan();
+  std::vector<Job*> jobs;
+  for (const Plan::Part& part : plan.parts) jobs.push_back(job_of(part.sequence).get());
+  if (!speculator_.begin(scheduler_, plan, jobs)) return plan;
+  std::exception_ptr error;
+  unlocked(lock, [&] { error = attempt([this] { speculator_.guess(); }); });
+  if (error) std::rethrow_exception(error);
+  speculator_.send(scheduler_);
+  return plan;
 }
 
 // `work` does not throw.
@@ -94,7 +109,6 @@ void Engine::unlocked(Lock& lock, const std::function<void()>& work) {
   work();
   lock.lock();
   stepping_ = false;
-  ++steps_;
 }
 
 void Engine::step_on_host(Lock& lock, const Plan& plan) {
@@ -126,7 +140,9 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
     }
   });
 
+  ++steps_;
   if (ending == Ending::abandoned) scheduler_.abandon();
+  if (ending != Ending::ran) speculator_.fail();
   for (size_t index = 0; ending == Ending::ran && index < plan.parts.size(); ++index) {
     const Plan::Part& part = plan.parts[index];
     Job& job = *jobs[index];
@@ -136,7 +152,7 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
       job.gpu.single_ms += duration.ms();
     }
     job.error = errors_[index] ? errors_[index] : attempt([&] {
-      scheduler_.commit(index);
+      scheduler_.commit(index, std::clamp(static_cast<int>(job.picker.tokens.size()) - 1, 0, part.drafted));
       if (job.request.profile)
         add_step(job.profile, timings_, job.age.ms() - duration.ms(), job.generated > 0);
       if (part.outputs > 0) deliver(job, rows_of(part));
@@ -144,6 +160,7 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
     job.done = job.done || job.error;
     if (errors_[index]) job.fail(errors_[index]);
   }
+  speculator_.finish(*runtime_.executor, duration.ms());
   retire_jobs();
 }
 
@@ -152,6 +169,7 @@ void Engine::retire_jobs() {
     if (!job->done) continue;
     job->experts = job->tally.stop(*runtime_.executor, runtime_.routed);
     scheduler_.remove(job->sequence);
+    speculator_.forget(*job);
   }
   std::erase_if(jobs_, [](const auto& job) { return job->done; });
 }
@@ -179,8 +197,9 @@ Engine::Ending Engine::execute(const Plan& plan, const Job& first, std::span<flo
   if (copied) error = attempt(run_all);
   if (!error) return finished ? Ending::ran : Ending::unwanted;
   // One sequence's fault must not end its neighbours.
-  const bool retry = copied && plan.parts.size() > 1;
+  const bool retry = copied && (plan.parts.size() > 1 || plan.drafted() > 0);
   if (retry && runtime_.schedule.state.slots > 0) return Ending::abandoned;
+  if (retry && plan.drafted() > 0) return Ending::misdrafted;
   for (size_t index = 0; index < plan.parts.size(); ++index) {
     errors_[index] =
         retry ? attempt([&] { run_alone(executor, plan, index, result, runtime_.info.vocabulary); }) : error;

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/draft/speculator.h"
 #include "engine/job.h"
 #include "engine/loading.h"
 #include "engine/run_ahead.h"
@@ -31,12 +32,15 @@ class Engine {
 
   struct Outcome {
     int cached_tokens = 0;
+    int drafted_tokens = 0;
+    int accepted_tokens = 0;
+    std::string draft_fault;  // why the drafter gave the job up, if it did
     std::vector<ExpertLoad> experts;
     Profile profile;
     std::optional<GpuStats> gpu;
   };
 
-  explicit Engine(Runtime runtime, const Warn& warn = warnings_of({}));
+  explicit Engine(Runtime runtime, const Warn& warn = warnings_of({}), DraftOptions drafts = {});
   // No call may be running. Finishes writing to the disk cache.
   ~Engine();
 
@@ -80,14 +84,16 @@ class Engine {
 
   // One step, in engine.cpp.
   void step(Lock& lock);
+  const Plan& plan_step(Lock& lock);
   void step_on_host(Lock& lock, const Plan& plan);
   void unlocked(Lock& lock, const std::function<void()>& work);
   void retire_jobs();
   const std::shared_ptr<Job>& job_of(const Sequence* sequence) const;
   enum class Ending {
-    ran,        // though perhaps with errors_
-    abandoned,  // it failed, and changed the state of several sequences
-    unwanted,   // its only job's caller left
+    ran,         // though perhaps with errors_
+    abandoned,   // it failed, and changed the state of several sequences
+    unwanted,    // its only job's caller left
+    misdrafted,  // it failed, and can run again without its drafts
   };
   Ending execute(const Plan& plan, const Job& first, std::span<float> result, bool profile);
   void deliver(Job& job, std::span<float> rows);
@@ -95,6 +101,7 @@ class Engine {
   Runtime runtime_;
   Scheduler scheduler_;
   std::vector<std::shared_ptr<Job>> jobs_;  // their pages go before the scheduler's pool does
+  Speculator speculator_;
   sampling::Sampler sampler_;
   std::optional<RunAhead> run_ahead_;       // on a GPU
   StoppableExecutor* stoppable_ = nullptr;  // null if a step must be finished

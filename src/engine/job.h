@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/draft/draft.h"
 #include "engine/expert_load.h"
 #include "engine/stopwatch.h"
 #include "grammar/compiler.h"
@@ -54,6 +55,10 @@ struct Job {
   Sequence sequence;
   int generated = 0;
   Picker picker;
+  Draft draft;
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;
+  std::string draft_fault;  // draft.fault, for whoever has the lock
   std::vector<NewToken> unread;
   std::vector<float> logits;  // every row asked for, one after another
   size_t logits_filled = 0;
@@ -68,10 +73,20 @@ struct Job {
   bool wants_logits() const { return request.max_tokens == 0 && !request.score_prompt; }
   // Whether a device's own sampler cannot serve it.
   bool needs_host() const;
-  // Scores the prompt's rows, and picks a token from the one after the sequence's last. Ids from
-  // `token_limit` on are padding. It changes only `picker`, and does not throw.
+  bool is_stop(int32_t id) const;
+  // The token that a row gives after `text`, which is the sequence's tokens and perhaps guesses. `matcher`
+  // has read the same.
+  sampling::Pick draw(std::span<float> row, std::span<const int32_t> text, sampling::Sampler& sampler,
+                      std::optional<grammar::Matcher>& matcher) const;
+  // The text that the step's row comes after, if so many drafted rows come before it.
+  std::span<const int32_t> text_before(int drafted) const;
+  // Whether the step has a further row that counts, after so many tokens, of which this is the last.
+  bool draft_goes_on(int picked, const NewToken& last) const;
+  // Scores the prompt's rows, and picks a token from the one after the sequence's last, and one more for each
+  // guess that proves right. Ids from `token_limit` on are padding. It changes only `picker`, and does not
+  // throw.
   void pick(std::span<float> rows, size_t width, size_t token_limit, sampling::Sampler& sampler);
-  // Hands on what pick() found, or throws what it met.
+  // Hands on what pick() found, and then throws what it met.
   void accept_picked();
   // Appends a token, wherever it was picked.
   void accept(NewToken token);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "engine/draft/drafters.h"
 #include "engine/memory/room.h"
 #include "engine/model_state.h"
 #include "engine/reply_builder.h"
@@ -46,12 +47,14 @@ Model::State::State(const std::string& name, const LoadOptions& options)
       capacity.tenants.push_back(
           {.name = use.adapter.name(), .bytes = adapter_bytes(use.adapter), .on_device = true});
     program = model.program;
+    std::optional<DraftSource> draft = open_draft(*checkpoint, model, settings, options);
     if (is_tight(settings, model.program)) reading.wait();
     Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn, std::move(capacity));
     account = runtime.account;
     loaded_binder->charge(account);
     info = runtime.info;
-    loaded_engine = std::make_unique<Engine>(std::move(runtime), warn);
+    DraftOptions drafts = load_draft(std::move(draft), runtime, settings, warn);
+    loaded_engine = std::make_unique<Engine>(std::move(runtime), warn, std::move(drafts));
   }
   prompts = std::make_unique<Prompts>(name, reading.get(), settings);
   add_model_defaults(config, prompts->text(), warn);
@@ -120,6 +123,11 @@ Reply Model::State::generate(std::span<const int32_t> prompt, const ChatPrompt* 
   stats.experts = std::move(outcome.experts);
   stats.expert_cache = engine().status().expert_cache;
   stats.generated_tokens = static_cast<int>(reply.ids.size());
+  stats.drafted_tokens = outcome.drafted_tokens;
+  // A stop text may end the reply in the middle of a draft.
+  stats.accepted_tokens = std::min(outcome.accepted_tokens, std::max(stats.generated_tokens - 1, 0));
+  if (!outcome.draft_fault.empty())
+    warn("the draft model failed, and look-up took over: " + outcome.draft_fault);
   stats.memory_bytes = peak_resident_bytes();
   stats.total_ms = call.ms();
   reply.seed = seed;

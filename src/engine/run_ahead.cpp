@@ -24,17 +24,20 @@ bool RunAhead::begin(Scheduler& scheduler, const Plan& plan, std::vector<std::sh
     const Job& job = *jobs[part];
     const bool draws = plan.parts[part].outputs > 0;
     riders_.push_back({.job = std::move(jobs[part]),
-                       .rows = plan.sequences[part].rows,
+                       .rows = plan.sequences[part].rows - plan.parts[part].drafted,
                        .output = draws ? plan.parts[part].first_output : -1});
     if (!draws) continue;
-    draws_.push_back({.rule = job.request.rule,
-                      .history = job.sequence.tokens,
-                      .n = static_cast<uint32_t>(job.generated),
-                      .stop_ids = job.request.stop_ids});
+    for (int drafted = 0; drafted <= plan.parts[part].drafted; ++drafted) {
+      draws_.push_back({.rule = job.request.rule,
+                        .history = job.text_before(drafted),
+                        .n = static_cast<uint32_t>(job.generated + drafted),
+                        .stop_ids = job.request.stop_ids});
+    }
     wanted = std::min(wanted, job.request.max_tokens - job.generated);
   }
   steps_ = scheduler.plan_ahead(wanted);
   delivered_ = 0;
+  waited_ms_ = 0;
   unsent_ = &plan;
   return true;
 }
@@ -58,6 +61,7 @@ void RunAhead::wait() {
   }
   after_ = gpu_.statistics();
   step_ms_ = duration.ms();
+  waited_ms_ += step_ms_;
 }
 
 void RunAhead::deliver() {
@@ -71,17 +75,24 @@ void RunAhead::deliver() {
     add_gpu_work(job.gpu, before_, after_);
     ++(steps_ > 1 ? job.gpu.batched_steps : job.gpu.single_steps);
     (steps_ > 1 ? job.gpu.batched_ms : job.gpu.single_ms) += step_ms_;
-    job.sequence.advance(std::exchange(rider.rows, 1));
-    if (rider.output < 0) continue;
-    const Drawn& drawn = drawn_[rider.output];
-    try {
-      if (drawn.id < 0) sampling::fail_no_candidate();
-      job.accept({.id = drawn.id, .saw_nan = drawn.saw_nan, .logprob = drawn.logprob});
-    } catch (...) {
-      job.fail(std::current_exception());
-    }
+    accept_drawn(job, std::exchange(rider.rows, 1), rider.output);
   }
   delivered_ = failed_ ? steps_ : delivered_ + 1;
+}
+
+void RunAhead::accept_drawn(Job& job, int rows, int output) {
+  if (output < 0) return job.sequence.advance(rows);
+  try {
+    int picked = 0;
+    do {
+      const Drawn& drawn = drawn_[output + picked];
+      if (drawn.id < 0) sampling::fail_no_candidate();
+      job.accept({.id = drawn.id, .saw_nan = drawn.saw_nan, .logprob = drawn.logprob});
+    } while (job.draft_goes_on(++picked, job.unread.back()));
+    job.sequence.advance(rows + picked - 1);
+  } catch (...) {
+    job.fail(std::current_exception());
+  }
 }
 
 void add_gpu_work(GpuStats& stats, const GpuStatistics& before, const GpuStatistics& after) {

@@ -27,13 +27,17 @@ class RunAhead {
   void deliver();
   // Whether the step last waited for failed.
   bool failed() const { return failed_; }
+  // How long the steps of the latest plan have been waited for, on average.
+  double mean_step_ms() const { return waited_ms_ / delivered_; }
 
  private:
   struct Rider {
     std::shared_ptr<Job> job;
-    int rows = 0;
+    int rows = 0;     // without drafted ones
     int output = -1;  // -1 in the middle of a prompt
   };
+
+  void accept_drawn(Job& job, int rows, int output);
 
   GpuExecutor& gpu_;
   int most_steps_;
@@ -45,6 +49,7 @@ class RunAhead {
   std::span<const Drawn> drawn_;
   GpuStatistics before_, after_;
   double step_ms_ = 0;
+  double waited_ms_ = 0;
   bool failed_ = false;
   std::exception_ptr copy_error_;
 };

@@ -17,11 +17,14 @@ constexpr int kPositionsPerSave = 512;
 
 }  // namespace
 
-Engine::Engine(Runtime runtime, const Warn& warn)
-    : runtime_(std::move(runtime)), scheduler_(runtime_.schedule) {
+Engine::Engine(Runtime runtime, const Warn& warn, DraftOptions drafts)
+    : runtime_(std::move(runtime)),
+      scheduler_(runtime_.schedule),
+      speculator_(std::move(drafts), runtime_.gpu != nullptr) {
   // Untouched, it takes no memory, and a step cannot fail for want of it after its plan is made.
   result_.reserve(static_cast<size_t>(runtime_.schedule.max_outputs) * runtime_.info.vocabulary);
-  if (runtime_.gpu != nullptr) run_ahead_.emplace(*runtime_.gpu, runtime_.steps_ahead);
+  if (runtime_.gpu != nullptr)
+    run_ahead_.emplace(*runtime_.gpu, speculator_.reads_hidden() ? 1 : runtime_.steps_ahead);
   // Half a step would cost recurrent state all its progress since a snapshot, which a retry may want.
   if (runtime_.schedule.state.slots == 0)
     stoppable_ = dynamic_cast<StoppableExecutor*>(runtime_.executor.get());
@@ -65,6 +68,8 @@ ModelStatus Engine::status() {
           .disk_bytes = disk_ ? disk_->bytes() : 0,
           .steps = steps_,
           .preemptions = scheduler_.preemptions(),
+          .drafted_tokens = speculator_.drafted_tokens(),
+          .accepted_tokens = speculator_.accepted_tokens(),
           .expert_cache = has_expert_cache() ? std::optional(experts()->stats()) : std::nullopt};
 }
 
@@ -111,6 +116,9 @@ Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_st
   if (job->request.profile) outcome.profile.experts = outcome.experts;
   if (job->request.profile) outcome.profile.kernels = list_kernels(*runtime_.executor);
   if (run_ahead_) outcome.gpu = job->gpu;
+  outcome.drafted_tokens = job->drafted_tokens;
+  outcome.accepted_tokens = job->accepted_tokens;
+  outcome.draft_fault = job->draft_fault;
   lock.unlock();
   if (disk != nullptr) disk->report();
   return outcome;

@@ -205,15 +205,20 @@ std::string_view Family::translate(std::string_view name, const Field& value) co
 }
 
 std::vector<std::string> list_stems(std::span<const Field> sections, std::string_view part, int layer,
-                                    bool multimodal) {
+                                    StemPlace where) {
   std::vector<std::string> stems;
   for (const Field& pattern : find_in_sections(sections, "tensors", part).items()) {
     const std::string stem = substitute(pattern.text(), std::to_string(layer));
     stems.push_back(stem);
     for (const Field& section : sections) {
+      for (const auto& [prefix, replacements] : section["prediction_prefixes"].members()) {
+        if (!where.prediction || !pattern.text().starts_with(prefix)) continue;
+        for (const Field& replacement : replacements.items())
+          stems.push_back(std::string(replacement.text()).append(pattern.text().substr(prefix.size())));
+      }
       const Field optional = section["optional_prefix"];
       if (optional && stem.starts_with(optional.text())) stems.push_back(stem.substr(optional.text().size()));
-      if (!multimodal) continue;
+      if (!where.multimodal) continue;
       for (const auto& [prefix, replacements] : section["multimodal_prefixes"].members()) {
         if (!stem.starts_with(prefix)) continue;
         for (const Field& replacement : replacements.items()) {
@@ -226,7 +231,7 @@ std::vector<std::string> list_stems(std::span<const Field> sections, std::string
 }
 
 std::vector<std::string> Family::tensor_stems(std::string_view part, int layer) const {
-  return list_stems(sections_, part, layer, is_multimodal());
+  return list_stems(sections_, part, layer, {.multimodal = multimodal_, .prediction = layer == prediction_layer_});
 }
 
 bool Family::is_transposed(std::string_view part) const {

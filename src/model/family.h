@@ -18,8 +18,12 @@ Field family_file(std::string_view name);
 
 // Both search sections of those files, the most specific first. The second is as Family::tensor_stems.
 Field find_in_sections(std::span<const Field> sections, std::string_view table, std::string_view entry);
+struct StemPlace {
+  bool multimodal = false;  // the text model is a part of a larger checkpoint
+  bool prediction = false;  // the layer is the prediction layer
+};
 std::vector<std::string> list_stems(std::span<const Field> sections, std::string_view part, int layer,
-                                    bool multimodal);
+                                    StemPlace where);
 
 // One family, applied to one checkpoint's metadata.
 class Family {
@@ -49,6 +53,8 @@ class Family {
   // The names that a part's tensors may have, without ".weight" or ".bias"; none if the family has
   // no such part.
   std::vector<std::string> tensor_stems(std::string_view part, int layer) const;
+  // Makes that layer's number stand for the prediction layer, which some formats keep apart from the rest.
+  void set_prediction_layer(int layer) { prediction_layer_ = layer; }
   // Whether the part's matrix is stored as [inputs, outputs].
   bool is_transposed(std::string_view part) const;
   bool ignores(std::string_view tensor_name) const;
@@ -66,6 +72,7 @@ class Family {
   mutable std::set<std::string_view> used_overrides_;
   bool keys_are_nested_ = false;
   bool multimodal_ = false;
+  int prediction_layer_ = -1;
   std::vector<Field> sections_;  // the most specific first
 };
 

@@ -16,7 +16,7 @@ TensorNames::TensorNames(const std::string& family, const std::string& format) {
 }
 
 std::vector<std::string> TensorNames::of(std::string_view part, int layer) const {
-  return list_stems(sections_, part, layer, /*multimodal=*/true);
+  return list_stems(sections_, part, layer, {.multimodal = true});
 }
 
 bool TensorNames::pairs_are_adjacent() const {

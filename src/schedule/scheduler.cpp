@@ -133,7 +133,9 @@ int Scheduler::plan_ahead(int steps) {
   return steps;
 }
 
-void Scheduler::commit(size_t part) { plan_.parts[part].sequence->advance(plan_.sequences[part].rows); }
+void Scheduler::commit(size_t part, int accepted) {
+  plan_.parts[part].sequence->advance(plan_.sequences[part].rows - plan_.parts[part].drafted + accepted);
+}
 
 void Scheduler::abandon() {
   for (size_t part = 0; part < plan_.parts.size(); ++part) {

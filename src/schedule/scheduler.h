@@ -36,6 +36,7 @@ struct Plan {
     Sequence* sequence = nullptr;
     int first_output = 0;  // index into output_rows
     int outputs = 0;
+    int drafted = 0;  // its last rows, whose tokens are guesses
   };
 
   std::vector<BlockCopy> copies;  // to make before the step, in order
@@ -46,6 +47,11 @@ struct Plan {
   std::vector<Part> parts;
 
   Step step() const { return {.tokens = tokens, .sequences = sequences, .output_rows = output_rows}; }
+  int drafted() const {
+    int rows = 0;
+    for (const Part& part : parts) rows += part.drafted;
+    return rows;
+  }
 };
 
 class Scheduler {
@@ -63,8 +69,13 @@ class Scheduler {
   // sequence. Returns `steps`, or 1 if some sequence is not ready for that, if pages are short, or if there
   // is recurrent state.
   int plan_ahead(int steps);
-  // Records that one part of the plan has run.
-  void commit(size_t part);
+  // How many drafted rows the plan could take in all. None unless every sequence is decoding.
+  int room_for_drafts() const;
+  // Gives each part of such a plan rows for these guesses, or for as many as there is memory for. Every row
+  // has an output.
+  void add_drafts(std::span<const std::span<const int32_t>> drafts);
+  // Records that one part of the plan has run, and that so many of its guesses were right.
+  void commit(size_t part, int accepted = 0);
   // Records that the plan's copies were made but its step failed, which leaves recurrent state half
   // updated. Each sequence goes back to a snapshot or its start, and then tries its rows alone.
   void abandon();
@@ -95,6 +106,7 @@ class Scheduler {
   int next_end(const Sequence& sequence) const;
   bool try_append(size_t index, int most_rows, int most_outputs);
   bool find_room(size_t index, int rows);
+  int find_draft_room(Sequence& sequence, int rows);
   bool free_pages_for(const PageTable& table, int begin, int end);
   bool free_state_for(const SequenceState& state, int rows);
   void append(Sequence& sequence, int rows);

@@ -152,8 +152,9 @@ TEST(Config, MergesOverridesFieldByFieldAndKeepsTheirNulls) {
 
 TEST(Config, ListsKnownKeysThatDoNothing) {
   Config config;
-  config.read_json(R"({"prompt": "a", "kernelPath": {"id": "b"}, "speculative": {"numDraftTokens": 2}})", "");
-  EXPECT_EQ(config.keys_without_effect(false), (Texts{"prompt", "an inline kernelPath", "speculative"}));
+  config.read_json(R"({"prompt": "a", "kernelPath": {"id": "b"}, "speculative": {"temperature": 2}})", "");
+  EXPECT_EQ(config.keys_without_effect(false),
+            (Texts{"prompt", "an inline kernelPath", "speculative.temperature"}));
 }
 
 TEST(Schema, EveryDefaultIsAllowedAndEveryKeyHasAMemberOfItsOwn) {

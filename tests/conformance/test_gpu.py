@@ -80,6 +80,8 @@ def test_logits_are_the_same_bits_for_any_chunk(logits, model, ids):
 
 def test_seeded_text_is_the_same_without_graphs_and_run_ahead(on_gpu, model):
     command = ["run", model, "Tell me about lighthouses.", "-n", 600, "--ignore-eos", "--seed", 7, "--json"]
+    drafted = json.loads(on_gpu(*command))
+    command += ["--draft", "none"]
     plain = [
         "--set",
         "generation.disableCommandBatching=true",
@@ -88,6 +90,7 @@ def test_seeded_text_is_the_same_without_graphs_and_run_ahead(on_gpu, model):
     ]
     fast, slow = json.loads(on_gpu(*command)), json.loads(on_gpu(*command, *plain))
     assert (fast["text"], fast["logprobs"]) == (slow["text"], slow["logprobs"])
+    assert (drafted["text"], drafted["logprobs"]) == (slow["text"], slow["logprobs"])
     assert fast["stats"]["gpu"]["batched_steps"] == slow["stats"]["gpu"]["single_steps"] == 600
 
 

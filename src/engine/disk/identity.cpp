@@ -36,7 +36,7 @@ constexpr auto kIrrelevant = std::to_array<std::string_view>(
      "largeWeights.safetyRatio",
      "engine.mixedChunk", "engine.threads", "generation.", "kernelPath", "kvcache.directory",
      "kvcache.layout", "kvcache.maxSeqLen", "kvcache.pageSize", "kvcache.totalPositions", "moe.cache.",
-     "learning.", "sampling.", "tokenizer."});
+     "learning.", "sampling.", "speculative.", "tokenizer."});
 
 std::set<std::string> list_files(const Checkpoint& checkpoint) {
   std::set<std::string> files;

@@ -1,0 +1,457 @@
+// Whatever is drafted, a reply has the tokens and log-probabilities of the plain run.
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <map>
+
+#include "engine/draft/drafters.h"
+#include "engine/gpu_stand_in.h"
+#include "engine/replies.h"
+#include "engine/request.h"
+#include "fixtures/fixtures.h"
+#include "fixtures/scratch_model.h"
+#include "isotone/model.h"
+
+namespace isotone {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr int kContext = 192;
+
+struct Case {
+  Ids prompt;
+  TokenRequest request;
+  Text reply;  // of the plain run
+};
+
+Ids ids_of(const Ids& prompt, const Text& reply) {
+  Ids ids = prompt;
+  for (const auto& token : reply) ids.push_back(token.first);
+  return ids;
+}
+
+// Knows each case's reply, which it finds by the seed, and is wrong at random.
+class Unreliable final : public Drafter {
+ public:
+  Unreliable(const std::vector<Case>& cases, int wrong_in_ten) : wrong_in_ten_(wrong_in_ten) {
+    for (const Case& one : cases) texts_[one.request.rule.seed] = ids_of(one.prompt, one.reply);
+  }
+
+  void suggest(std::span<Job* const> jobs, std::span<Suggestion> next) override {
+    for (size_t index = 0; index < jobs.size(); ++index) {
+      const Ids& text = texts_.at(jobs[index]->request.rule.seed);
+      const size_t place = jobs[index]->draft.text.size();
+      const bool wrong = place >= text.size() || static_cast<int>(random_() % 10) < wrong_in_ten_;
+      next[index] = {wrong ? static_cast<int32_t>(8 + random_() % 56) : text[place], 0.8F};
+    }
+  }
+  void forget(const Job& /*job*/) override {}
+
+ private:
+  int wrong_in_ten_;
+  std::map<uint32_t, Ids> texts_;
+  std::mt19937 random_{1};
+};
+
+DraftOptions always(std::unique_ptr<Drafter> drafter, int tokens = 5) {
+  return {.most_tokens = tokens, .adapts = false, .drafter = std::move(drafter)};
+}
+
+// Each case starts at the first token of the one before, so they share steps.
+std::vector<Text> run_together(Engine& engine, std::span<const Case> cases) {
+  if (cases.empty()) return {};
+  std::optional<std::vector<Text>> later;
+  Text text;
+  const Engine::Outcome outcome =
+      engine.generate(cases[0].prompt, cases[0].request, [&](std::span<NewToken> fresh) {
+        append(text, fresh);
+        if (!text.empty() && !later) later = run_together(engine, cases.subspan(1));
+        return true;
+      });
+  EXPECT_EQ(outcome.draft_fault, "");
+  later->insert(later->begin(), text);
+  return *later;
+}
+
+void expect_plain_replies(Engine& engine, std::span<const Case> cases) {
+  const std::vector<Text> replies = run_together(engine, cases);
+  for (size_t index = 0; index < cases.size(); ++index)
+    EXPECT_EQ(replies[index], cases[index].reply) << index;
+}
+
+class Speculation : public testing::TestWithParam<std::tuple<const char*, const char*>> {
+ protected:
+  void SetUp() override {
+    if (device() == "cuda" && !why_no_gpu().empty()) GTEST_SKIP() << why_no_gpu();
+    const std::vector<TokenRequest> requests{
+        {.max_tokens = 30, .rule = {.greedy = true, .penalty = 1.5F, .penalty_window = 8, .seed = 1}},
+        {.max_tokens = 99, .rule = {.temperature = 3, .top_k = 20, .seed = 2}},  // to the context's end
+        {.max_tokens = 40, .rule = {.temperature = 3, .seed = 3}},
+        {.max_tokens = 20, .rule = {.temperature = 0.8F, .seed = 4}, .steering = {.frequency_penalty = 1}}};
+    Engine plain(runtime());
+    for (const TokenRequest& request : requests) {
+      const uint32_t seed = request.rule.seed;
+      Case& one = cases.emplace_back(Case{random_ids(seed == 2 ? kContext - 25 : 50, seed), request});
+      one.request.logprobs = true;
+      if (seed == 3) one.request.stop_ids = {run_together(plain, {&one, 1})[0][22].first};
+      one.reply = run_together(plain, {&one, 1})[0];
+    }
+  }
+
+  static std::string device() { return std::get<1>(GetParam()); }
+
+  Runtime runtime(int sequences = 4) const {
+    const bool stands_in = device() == "stand_in";
+    Runtime made = make_runtime(model, {.context = kContext, .sequences = sequences},
+                                {.device = stands_in ? "cpu" : device(), .threads = 1}, warnings_of({}));
+    return stands_in ? GpuStandIn::wrap(std::move(made)) : std::move(made);
+  }
+
+  LoadedModel model = load_fixture(std::get<0>(GetParam()), "");
+  std::vector<Case> cases;
+};
+
+TEST_P(Speculation, ADrafterThatIsWrongAtRandomChangesNothing) {
+  Engine engine(runtime(), warnings_of({}), always(std::make_unique<Unreliable>(cases, 3)));
+  for (const Case& one : cases) {
+    expect_plain_replies(engine, {&one, 1});
+    // The cache holds all that was accepted, and nothing that was not.
+    const Ids next = ids_of(one.prompt, one.reply);
+    if (next.size() == kContext) continue;
+    Engine plain(runtime());
+    int cached = 0;
+    const auto collect = [](Engine& on, const Ids& prompt, int& found) {
+      Text text;
+      TokenRequest request = seeded_request(2);
+      found = on.generate(prompt, request, [&](std::span<NewToken> fresh) {
+                  return append(text, fresh), true;
+                }).cached_tokens;
+      return text;
+    };
+    const Text expected = collect(plain, next, cached);
+    EXPECT_EQ(collect(engine, next, cached), expected);
+    EXPECT_EQ(cached, std::ssize(next) - 1);
+  }
+  const ModelStatus status = engine.status();
+  EXPECT_GT(status.accepted_tokens, 20);
+  EXPECT_GT(status.drafted_tokens - status.accepted_tokens, 20);
+}
+
+TEST_P(Speculation, NorDoesItInABatchThatIsShortOfMemory) {
+  for (const int sequences : {4, 1}) {
+    Runtime scarce = runtime(sequences);
+    if (sequences == 1 && scarce.schedule.state.slots > 0) scarce.schedule.state.slots = 4;
+    Engine engine(std::move(scarce), warnings_of({}), always(std::make_unique<Unreliable>(cases, 2)));
+    expect_plain_replies(engine, std::span(cases).first(sequences == 1 ? 4 : 3));
+    EXPECT_GT(engine.status().accepted_tokens, 10);
+  }
+}
+
+// With the same draws a model foretells itself, at any temperature.
+TEST_P(Speculation, ADraftModelUsesTheSameDraws) {
+  Engine engine(runtime(), warnings_of({}), always(make_model_drafter(runtime(), model.vocabulary)));
+  expect_plain_replies(engine, cases);
+  const ModelStatus status = engine.status();
+  EXPECT_GT(status.accepted_tokens, 40);
+  EXPECT_GT(status.accepted_tokens, status.drafted_tokens * 9 / 10);
+}
+
+const auto kName = [](const auto& test) {
+  std::string name = std::string(std::get<0>(test.param)) + "_" + std::get<1>(test.param);
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+};
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Speculation,
+                         testing::Combine(testing::Values("llama", "gemma4", "lfm3", "qwen35-moe"),
+                                          testing::Values("cpu", "cuda")),
+                         kName);
+INSTANTIATE_TEST_SUITE_P(Others, Speculation,
+                         testing::Values(std::tuple("gemma3", "stand_in"), std::tuple("qwen35", "stand_in"),
+                                         std::tuple("qwen35", "reference")),
+                         kName);
+
+Runtime runtime_of(const LoadedModel& model, const std::string& device = "", DType kv_type = DType::f16) {
+  return make_runtime(model, {.context = kContext, .sequences = 2},
+                      {.device = device,
+                       .threads = 1,
+                       .quantize = kv_type == DType::f32 ? "f32" : "",
+                       .kv_type = kv_type == DType::f32 ? "f32" : "f16"},
+                      warnings_of({}));
+}
+
+Case plain_case(const LoadedModel& model, const TokenRequest& request, const std::string& device = "") {
+  Case one{random_ids(20, request.rule.seed), request};
+  Engine plain(runtime_of(model, device));
+  one.reply = run_together(plain, {&one, 1})[0];
+  return one;
+}
+
+// No plain run ever has token 7.
+class FailsOnSeven final : public Executor {
+ public:
+  explicit FailsOnSeven(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
+
+  void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
+    inner_->run(step, result, timings);
+    if (std::count(step.tokens.begin(), step.tokens.end(), 7) > 0) fail_cache_overflow(0);
+  }
+  void copy_block(int32_t from, int32_t to) override { inner_->copy_block(from, to); }
+  void copy_state(int32_t from, int32_t to) override { inner_->copy_state(from, to); }
+  std::string kernel_set() const override { return inner_->kernel_set(); }
+  std::vector<KernelInfo> kernels() const override { return {}; }
+
+ private:
+  std::unique_ptr<Executor> inner_;
+};
+
+struct Scripted final : Drafter {
+  explicit Scripted(std::function<Suggestion(const Job&)> script) : next_for(std::move(script)) {}
+  void suggest(std::span<Job* const> jobs, std::span<Suggestion> next) override {
+    for (size_t index = 0; index < jobs.size(); ++index) next[index] = next_for(*jobs[index]);
+  }
+  void forget(const Job& /*job*/) override {}
+
+  std::function<Suggestion(const Job&)> next_for;
+};
+
+TEST(Drafts, AFaultInADraftedRowIsNotTheRequests) {
+  for (const char* name : {"llama", "lfm2"}) {
+    const LoadedModel model = load_fixture(name, "");
+    TokenRequest request = seeded_request(15);
+    request.rule.masked_id = 7;
+    const Case one = plain_case(model, request, "cpu");
+    for (const bool stands_in : {false, true}) {
+      Runtime fragile = runtime_of(model, "cpu");
+      fragile.executor = std::make_unique<FailsOnSeven>(std::move(fragile.executor));
+      int asked = 0;
+      Engine engine(stands_in ? GpuStandIn::wrap(std::move(fragile)) : std::move(fragile), warnings_of({}),
+                    always(std::make_unique<Scripted>([&](const Job&) {
+                             return ++asked, Suggestion{7, 1};
+                           }),
+                           2));
+      expect_plain_replies(engine, {&one, 1});
+      EXPECT_GT(asked, 2);
+    }
+  }
+}
+
+TEST(Drafts, ADrafterThatFailsIsReportedAndLeftOut) {
+  const LoadedModel model = load_fixture("llama", "");
+  const Case one = plain_case(model, seeded_request(10));
+  Engine engine(runtime_of(model), warnings_of({}),
+                always(std::make_unique<Scripted>([](const Job&) -> Suggestion { fail_cache_overflow(3); })));
+  Text text;
+  const Engine::Outcome outcome = engine.generate(
+      one.prompt, one.request, [&](std::span<NewToken> fresh) { return append(text, fresh), true; });
+  EXPECT_EQ(text, one.reply);
+  EXPECT_THAT(outcome.draft_fault, HasSubstr("layer 3"));
+}
+
+TEST(Drafts, AGpuKeepsRunningAheadWhereGuessesDoNotPay) {
+  const LoadedModel model = load_fixture("llama", "");
+  TokenRequest request = seeded_request(41);
+  request.rule.penalty = 1000;  // so that look-up finds nothing
+  request.rule.penalty_window = kContext;
+  request.rule.greedy = true;
+  Engine engine(GpuStandIn::wrap(runtime_of(model, "cpu")), warnings_of({}), {.most_tokens = 16});
+  const Engine::Outcome outcome = engine.generate(Ids{9}, request, [](std::span<NewToken>) { return true; });
+  EXPECT_EQ(outcome.drafted_tokens, 0);
+  EXPECT_EQ(outcome.gpu->batched_steps, 40);
+}
+
+constexpr char kSchema[] = R"({"type": "array", "minItems": 3, "maxItems": 3, "items": {"type": "object",
+  "properties": {"the harbour": {"type": "boolean"}, "its lighthouse": {"enum": [1, 22, 333]}},
+  "required": ["the harbour", "its lighthouse"], "additionalProperties": false}})";
+
+TEST(Drafts, WrongGuessesDoNotMoveAGrammar) {
+  const LoadedModel model = load_fixture("llama", "");
+  const std::optional<grammar::Compiler> compiler(std::in_place,
+                                                  *load_text(*open_model("fixtures/llama"), {}).tokenizer);
+  TokenRequest request = seeded_request(150);
+  request.grammar = completion_grammar(kSchema, compiler);
+  const std::vector<Case> cases{plain_case(model, request)};
+  Engine engine(runtime_of(model), warnings_of({}), always(std::make_unique<Unreliable>(cases, 3)));
+  expect_plain_replies(engine, cases);
+  EXPECT_GT(engine.status().accepted_tokens, 20);
+}
+
+Model load(const std::string& draft, const std::string& name = "fixtures/llama",
+           std::vector<Setting> settings = {}) {
+  settings.insert(settings.begin(),
+                  {{"engine.threads", "1"}, {"speculative.draft", draft}, {"speculative.adaptive", "false"}});
+  return Model(name, {.settings = settings});
+}
+
+void expect_same(const Reply& reply, const Reply& plain) {
+  EXPECT_EQ(std::tie(reply.text, reply.ids, reply.logprobs, reply.finish_reason),
+            std::tie(plain.text, plain.ids, plain.logprobs, plain.finish_reason));
+  EXPECT_EQ(plain.stats.drafted_tokens, 0);
+}
+
+TEST(Drafts, AGrammarsForcedTokensAreAccepted) {
+  const GenerateOptions options{
+      .seed = 2, .schema = R"({"const": "a text that nobody could foretell"})", .logprobs = true};
+  const Reply reply = load("lookup").complete("a", options);
+  expect_same(reply, load("none").complete("a", options));
+  EXPECT_GT(reply.stats.accepted_tokens, reply.stats.generated_tokens / 2);
+}
+
+TEST(Drafts, AStopTextEndsTheReplyInTheMiddleOfADraft) {
+  const Model plain = load("lookup", "fixtures/llama", {{"generation.useSpeculative", "false"}});
+  const Model drafted = load("fixtures/llama");
+  GenerateOptions options{.seed = 3, .schema = kSchema, .logprobs = true, .top = 2};
+  for (const char* stop : {"harb", "lighthouse", "}"}) {
+    options.stop = {stop};
+    const Reply reply = drafted.complete("a", options);
+    expect_same(reply, plain.complete("a", options));
+    EXPECT_EQ(reply.stop_text, stop);
+    EXPECT_GT(reply.stats.accepted_tokens, 0);
+  }
+}
+
+TEST(Drafts, TheSettingBoundsEachDraft) {
+  const Model model = load("fixtures/llama", "fixtures/llama", {{"speculative.numDraftTokens", "3"}});
+  const Reply reply =
+      model.complete("a", {.max_tokens = 41, .temperature = 5, .seed = 1, .ignore_eos = true});
+  EXPECT_EQ(reply.stats.accepted_tokens, 30);
+  EXPECT_EQ(model.status().steps, 11);
+}
+
+TEST(Drafts, ASourceThatCannotServeIsRefused) {
+  const ScratchModel other("llama");
+  std::string tokenizer = other.read("tokenizer.json");
+  const size_t x = tokenizer.find("\"X\":"), y = tokenizer.find("\"Y\":");
+  std::swap(tokenizer.at(x + 1), tokenizer.at(y + 1));
+  other.write("tokenizer.json", tokenizer);
+  EXPECT_THAT(error_of([&] { load(other.path()); }), HasSubstr("has a different tokenizer"));
+  EXPECT_THAT(error_of([&] { load("fixtures/lfm2"); }), HasSubstr("has a different tokenizer"));
+  EXPECT_THAT(error_of([&] { load("fixtures/bert"); }), HasSubstr("is an encoder"));
+  EXPECT_THAT(error_of([&] { load("mtp"); }), HasSubstr("has no multi-token-prediction layer"));
+}
+
+// Runs a model and its prediction layer from the start each time, in single steps.
+class Predictor {
+ public:
+  Predictor(const std::string& name, const std::string& device)
+      : layer(load_prediction_layer(*open_model(fixture_path(name)), {.quantize = "f32"})),
+        model(load_fixture(name)),
+        main_(runtime_of(model, device, DType::f32)),
+        own_(runtime_of(layer.model, device, DType::f32)) {}
+
+  // The layer's logits for tokens `first` and later, of which those from `known` on are its guesses.
+  std::vector<float> logits(const Ids& text, size_t first, size_t known) {
+    const size_t width = layer.input.width();
+    std::vector<float> logits;
+    std::vector<float> rows;
+    std::vector<float> hidden = run(*main_.executor, Ids(text.begin(), text.begin() + known - 1), {}, logits);
+    for (size_t place = first; place < known; ++place)
+      layer.input.append(text[place], {&hidden[(place - 1) * width], width}, PredictionInput::From::model,
+                         rows);
+    for (size_t end = known;; ++end) {
+      hidden = run(*own_.executor, Ids(end - first), rows, logits);
+      if (end == text.size()) return logits;
+      layer.input.append(text[end], std::span(hidden).last(width), PredictionInput::From::layer, rows);
+    }
+  }
+
+  PredictionLayer layer;
+  LoadedModel model;
+
+ private:
+  std::vector<float> run(Executor& executor, const Ids& tokens, std::span<const float> inputs,
+                         std::vector<float>& logits) {
+    const Ids blocks{0, 1};
+    const StepSequence sequence{.rows = static_cast<int>(tokens.size()), .blocks = blocks};
+    Ids outputs(tokens.size());
+    std::iota(outputs.begin(), outputs.end(), 0);
+    logits.resize(tokens.size() * model.vocabulary);
+    executor.run({.tokens = tokens, .sequences = {&sequence, 1}, .output_rows = outputs, .inputs = inputs},
+                 logits, nullptr);
+    std::vector<float> hidden(tokens.size() * layer.input.width());
+    executor.read_hidden(hidden);
+    return hidden;
+  }
+
+  Runtime main_;
+  Runtime own_;
+};
+
+TEST(PredictionLayer, GivesTheLogitsOfTransformersOwnLayers) {
+  for (const std::string name : {"qwen35", "qwen35-moe"}) {
+    const MappedFile file(fixture_path(name) + "/prediction.npy");
+    const std::string_view data = file.text().substr(file.text().find('\n') + 1);
+    std::vector<float> expected(data.size() / sizeof(float));
+    std::memcpy(expected.data(), data.data(), data.size());
+    for (const auto& [form, device] : {std::pair("", "reference"), {"", ""}, {"-gguf", ""}}) {
+      const std::vector<float> logits =
+          Predictor(name + form, device).logits(joined(fixture_prompt(), {7}), 1, 80);
+      EXPECT_LT(largest_difference(logits, expected), 1e-4) << name << form << device;
+    }
+  }
+}
+
+// Holds each suggestion to the one that a Predictor gives.
+class Checked final : public Drafter {
+ public:
+  Checked(Predictor& predictor, int& checks)
+      : predictor_(predictor),
+        checks_(checks),
+        inner_(make_layer_drafter(runtime_of(predictor.layer.model, "", DType::f32),
+                                  predictor.model.vocabulary, predictor.layer.input)) {}
+
+  void suggest(std::span<Job* const> jobs, std::span<Suggestion> next) override {
+    inner_->suggest(jobs, next);
+    for (size_t index = 0; index < jobs.size(); ++index, ++checks_) {
+      const Job& job = *jobs[index];
+      const int known = job.draft.known();
+      std::vector<float> logits = predictor_.logits(job.draft.text, known - job.generated, known);
+      const std::span<float> row = std::span(logits).last(predictor_.model.vocabulary);
+      std::optional<grammar::Matcher> none;
+      const int32_t id = job.draw(row, job.draft.text, sampler_, none).id;
+      EXPECT_EQ(next[index].id, id);
+      EXPECT_NEAR(next[index].probability, std::exp(row[id] - sampling::log_total(row)), 1e-5);
+    }
+  }
+  void forget(const Job& job) override { inner_->forget(job); }
+  int hidden_width() const override { return inner_->hidden_width(); }
+  void observe(const Job& job, std::span<const float> hidden) override { inner_->observe(job, hidden); }
+
+ private:
+  Predictor& predictor_;
+  int& checks_;
+  std::unique_ptr<Drafter> inner_;
+  sampling::Sampler sampler_;
+};
+
+TEST(PredictionLayer, DraftsFromTheStatesOfAcceptedTokensAlone) {
+  Predictor predictor("qwen35", "");
+  // Between two tokens even a random layer is often right.
+  std::vector<Case> cases;
+  for (const uint32_t seed : {1, 2}) {
+    TokenRequest request{.max_tokens = 14, .rule = {.temperature = 9, .seed = seed}, .logprobs = true};
+    request.steering.bias = {{10, 100}, {11, 100}};
+    cases.push_back({random_ids(5, seed), request});
+    Engine plain(runtime_of(predictor.model, "", DType::f32));
+    cases.back().reply = run_together(plain, {&cases.back(), 1})[0];
+  }
+  int checks = 0;
+  Engine engine(runtime_of(predictor.model, "", DType::f32), warnings_of({}),
+                always(std::make_unique<Checked>(predictor, checks), 3));
+  expect_plain_replies(engine, cases);
+  EXPECT_GT(checks, 15);
+  EXPECT_GT(engine.status().accepted_tokens, 3);
+  EXPECT_GT(engine.status().drafted_tokens, engine.status().accepted_tokens);
+}
+
+TEST(PredictionLayer, IsChosenByName) {
+  const GenerateOptions options{
+      .max_tokens = 30, .temperature = 2, .seed = 1, .ignore_eos = true, .logprobs = true};
+  const Reply reply = load("mtp", "fixtures/qwen35-moe-gguf/model.gguf").complete(random_ids(9, 1), options);
+  expect_same(reply, load("none", "fixtures/qwen35-moe-gguf/model.gguf").complete(random_ids(9, 1), options));
+  EXPECT_GT(reply.stats.drafted_tokens, 30);
+}
+
+}  // namespace
+}  // namespace isotone
