@@ -48,6 +48,7 @@ Model::State::State(const std::string& name, const LoadOptions& options)
           {.name = use.adapter.name(), .bytes = adapter_bytes(use.adapter), .on_device = true});
     program = model.program;
     std::optional<DraftSource> draft = open_draft(*checkpoint, model, settings, options);
+    if (draft) capacity.tenants.push_back(draft->tenant(settings));
     if (is_tight(settings, model.program)) reading.wait();
     Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn, std::move(capacity));
     account = runtime.account;

@@ -21,6 +21,15 @@ bool speculates(const Settings& settings) {
   return settings.speculate && settings.draft != "none" && settings.draft_tokens > 0;
 }
 
+// A drafter's arithmetic decides no token, so it needs few of the model's settings.
+Settings own_settings(const Settings& settings, const std::string& device) {
+  return {.device = device,
+          .threads = settings.threads,
+          .chunk = is_gpu(device) ? settings.chunk : kCpuChunk,
+          .quantize = settings.quantize,
+          .disable_command_batching = settings.disable_command_batching};
+}
+
 // Empty if they give every text the same ids.
 std::string find_difference(const Tokenizer& own, const Tokenizer& other) {
   if (std::abs(own.size() - other.size()) > kMostExtraTokens)
@@ -51,6 +60,10 @@ void check_tokenizer(const Checkpoint& checkpoint, const LoadedModel& model,
 }
 
 }  // namespace
+
+Tenant DraftSource::tenant(const Settings& settings) const {
+  return draft_tenant(model.program, own_settings(settings, choose_device(settings)));
+}
 
 std::optional<DraftSource> open_draft(const Checkpoint& checkpoint, const LoadedModel& model,
                                       const Settings& settings, const LoadOptions& options) {
@@ -83,14 +96,9 @@ DraftOptions load_draft(std::optional<DraftSource> source, const Runtime& target
   DraftOptions options{.most_tokens = speculates(settings) ? settings.draft_tokens : 0,
                        .adapts = settings.adapt_drafts};
   if (!source) return options;
-  // Its arithmetic decides no token, so it needs none of the model's own settings.
-  const Settings own{.device = target.info.device,
-                     .threads = target.info.threads,
-                     .chunk = is_gpu(target.info.device) ? std::nullopt : std::optional(kCpuChunk),
-                     .quantize = settings.quantize,
-                     .disable_command_batching = settings.disable_command_batching};
   const int context = std::min({target.info.context, source->model.context_length, kMostPositions});
-  Runtime runtime = make_runtime(std::move(source->model), {.context = context}, own, warn);
+  Runtime runtime = make_runtime(std::move(source->model), {.context = context, .counted = true},
+                                 own_settings(settings, target.info.device), warn);
   options.drafter =
       source->input ? make_layer_drafter(std::move(runtime), target.token_limit, std::move(*source->input))
                     : make_model_drafter(std::move(runtime), target.token_limit);

@@ -18,6 +18,9 @@ std::unique_ptr<Drafter> make_layer_drafter(Runtime runtime, int token_limit, Pr
 struct DraftSource {
   LoadedModel model;
   std::optional<PredictionInput> input;  // for a prediction layer
+
+  // What it takes of the memory budget of the model that has these settings.
+  Tenant tenant(const Settings& settings) const;
 };
 
 // Unset for none and for look-up. Throws if it cannot draft for the model of `checkpoint`.
