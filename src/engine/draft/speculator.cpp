@@ -11,7 +11,7 @@ namespace isotone {
 namespace {
 
 // What a row is taken to add to a step of one row, until that is measured.
-constexpr double kCpuRowCost = 0.2;
+constexpr double kCpuRowCost = 0.3;
 constexpr double kGpuRowCost = 0.03;
 // Drafts must promise this much, because chances and costs are only estimates.
 constexpr double kMargin = 0.04;
