@@ -20,6 +20,7 @@ std::string read_schema(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void chat_command(const Arguments& arguments);
 void serve_command(const Arguments& arguments);
+void adapter_command(const Arguments& arguments);
 void embed_command(const Arguments& arguments);
 void rerank_command(const Arguments& arguments);
 void tokenize_command(const Arguments& arguments);

@@ -20,6 +20,7 @@ ExitStatus report(const char* message, ExitStatus status) {
 int main(int count, char** words) {
   using namespace isotone;
   ignore_broken_pipes();
+  ignore_file_size_signals();
   try {
     const std::vector<cli::Command> commands = cli::all_commands();
     if (const auto arguments = cli::parse(commands, count, words)) arguments->command->run(*arguments);

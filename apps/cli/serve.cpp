@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "server/server.h"
+#include "system/streams.h"
 
 namespace isotone::cli {
 namespace {
@@ -95,12 +96,37 @@ std::function<void(std::string_view)> without_repeats(std::function<void(std::st
   };
 }
 
+// Before the model loads, so that a mistake is found at once.
+server::Models with_adapters(const Arguments& arguments) {
+  constexpr int kMostRise = 1000;
+  for (const auto& [flag, needed] : {std::pair("--learn", "--adapters"), std::pair("--general-text", "--learn"),
+                                     std::pair("--general-rise", "--learn")}) {
+    if (arguments.has(flag) && !arguments.has(needed)) wrong_usage(fmt::format("{} needs {}", flag, needed));
+  }
+  server::Models models;
+  const std::string folder = arguments.text("--adapters");
+  if (arguments.has("--learn")) {
+    LearnerOptions& learning = models.learning.emplace();
+    if (arguments.has("--general-rise"))
+      learning.general_rise = count_between(arguments, "--general-rise", 0, 0, kMostRise) / 100.0;
+    if (const std::string file = arguments.text("--general-text"); arguments.has("--general-text")) {
+      learning.general_text = read_saved_text(file);
+      if (learning.general_text.empty()) wrong_usage(fmt::format("--general-text: {} is empty", file));
+    }
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error) throw Error(fmt::format("--adapters: cannot make {}: {}", folder, error.message()));
+  }
+  if (arguments.has("--adapters")) models.adapters.emplace(folder);
+  return models;
+}
+
 server::Models load_models(const Arguments& arguments) {
   LoadOptions options = load_options(arguments);
   options.on_warning = without_repeats(options.on_warning);
   const std::string model = arguments.text("MODEL");
   const std::string name = arguments.has("--name") ? arguments.text("--name") : public_name(model);
-  server::Models models;
+  server::Models models = with_adapters(arguments);
   const ModelKind kind = kind_of_model(model, options);
   // They come first, so that MODEL's memory budget counts them.
   add_companion(arguments, "--embedding-model", options, /*scores=*/false, kind, models.embedder);
@@ -109,6 +135,7 @@ server::Models load_models(const Arguments& arguments) {
   if (kind == ModelKind::generator) {
     models.generator = {name, Model(model, options)};
   } else {
+    if (models.adapters) wrong_usage("--adapters needs a MODEL that generates text");
     (kind == ModelKind::embedder ? models.embedder : models.reranker) =
         server::Served<Embedder>{name, Embedder(model, options)};
   }

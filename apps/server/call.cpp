@@ -86,6 +86,12 @@ const Served<Embedder>& Call::reranker() const {
   return require(site.models.reranker, "for reranking; start it with --rerank-model MODEL");
 }
 
+const ModelChoice& Call::choice() {
+  generator();
+  if (!choice_) choice_ = choose_model(body()["model"], site.models);
+  return *choice_;
+}
+
 void Call::respond(HttpResponse response) {
   add_headers(response);
   record(response.status);

@@ -11,6 +11,7 @@
 #include "server/exchange.h"
 #include "server/field.h"
 #include "server/metrics.h"
+#include "server/model_choice.h"
 #include "server/server.h"
 #include "server/worker_pool.h"
 
@@ -22,6 +23,8 @@ struct Site {
   const Models models;
   const int64_t started;  // in seconds since 1970
   Metrics metrics;
+  std::atomic<int> working = 0;  // POST requests that are running, to which the learner gives way
+  std::unique_ptr<Learner> learner;
   WorkerPool workers;  // last, so that its tasks end before the rest does
 };
 
@@ -53,6 +56,8 @@ class Call {
   const Served<Model>& generator() const;
   const Served<Embedder>& embedder() const;
   const Served<Embedder>& reranker() const;
+  // Of the generator. The first call settles the versions, for the rest of the request.
+  const ModelChoice& choice();
 
   void respond(HttpResponse response);
   void reply(const JsonText& json) { respond({.body = json.text()}); }
@@ -75,6 +80,7 @@ class Call {
   Dialect dialect_;
   std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   std::optional<JsonNode> body_;
+  std::optional<ModelChoice> choice_;
   bool streaming_ = false;
   bool recorded_ = false;
 };

@@ -42,7 +42,7 @@ ChoicesWriter::ChoicesWriter(Call& call, const Generation& generation, std::stri
       head_(object({{"id", new_id(id_prefix)},
                     {"object", kind},
                     {"created", unix_seconds()},
-                    {"model", call.generator().name}})),
+                    {"model", call.choice().name}})),
       streams_usage_(call.body()["stream_options"]["include_usage"].flag().value_or(false)),
       returns_ids_(call.body()["return_token_ids"].flag().value_or(false)),
       gathered_(std::max<size_t>(generation.prompts.size(), 1) * generation.choices),

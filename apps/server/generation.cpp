@@ -14,6 +14,7 @@ class Run {
   Run(Call& call, const Generation& generation, ReplyWriter& writer)
       : call_(call),
         model_(call.generator().model),
+        choice_(call.choice()),
         generation_(generation),
         writer_(writer),
         prefilled_(std::max<size_t>(generation.prompts.size(), 1)),
@@ -29,7 +30,8 @@ class Run {
   }
 
  private:
-  Reply ask(int prompt, const GenerateOptions& options) const {
+  Reply ask(int prompt, GenerateOptions& options) const {
+    options.adapters = choice_.adapters;
     return generation_.prompts.empty() ? model_.chat(generation_.messages, options)
                                        : model_.complete(generation_.prompts[prompt], options);
   }
@@ -99,6 +101,7 @@ class Run {
 
   Call& call_;
   const Model& model_;
+  const ModelChoice& choice_;
   const Generation& generation_;
   ReplyWriter& writer_;
   std::vector<std::atomic<bool>> prefilled_;  // for each prompt

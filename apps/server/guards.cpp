@@ -73,7 +73,7 @@ Headers cross_origin_headers(const HttpRequest& request, const ServerOptions& op
   if (origin.empty() || !allows(options.origins, lowercase(origin))) return {};
   Headers headers{{"Access-Control-Allow-Origin", std::string(origin)}, {"Vary", "Origin"}};
   if (request.method != "OPTIONS") return headers;
-  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST, DELETE");
   headers.emplace_back("Access-Control-Allow-Headers", request.header("access-control-request-headers"));
   headers.emplace_back("Access-Control-Max-Age", "600");
   return headers;

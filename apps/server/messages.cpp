@@ -92,7 +92,7 @@ class MessageWriter : public BlockWriter {
     return object({{"id", id_},
                    {"type", "message"},
                    {"role", "assistant"},
-                   {"model", call().generator().name},
+                   {"model", call().choice().name},
                    {"content", content_},
                    {"stop_reason", reason},
                    {"stop_sequence", text_or_null(reply().stop_text)},

@@ -22,5 +22,7 @@ constexpr size_t kMaxTools = 1024;
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr size_t kMaxTexts = 2048;  // to embed or rerank
+constexpr int kMaxStackedAdapters = 16;
+constexpr size_t kMaxExamples = 10000;  // in one request
 
 }  // namespace isotone::server

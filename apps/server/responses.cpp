@@ -18,7 +18,7 @@ JsonText response_head(Call& call) {
   JsonText head = object({{"id", new_id("resp_")},
                           {"object", "response"},
                           {"created_at", unix_seconds()},
-                          {"model", call.generator().name},
+                          {"model", call.choice().name},
                           {"store", false},
                           {"tools", body["tools"] ? body["tools"].json() : list()},
                           {"tool_choice", body["tool_choice"] ? body["tool_choice"].json() : "auto"},

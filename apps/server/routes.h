@@ -15,6 +15,13 @@ void embeddings(Call& call);
 void rerank(Call& call);
 void tokenize(Call& call);
 void detokenize(Call& call);
+void list_adapters(Call& call);
+void describe_adapter(Call& call);
+void add_examples(Call& call);
+void roll_back_adapter(Call& call);
+void delete_adapter(Call& call);
+void adapter_config(Call& call);
+void adapter_weights(Call& call);
 
 // These answer at once, however busy the workers are.
 void list_models(Call& call);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "isotone/embedder.h"
+#include "isotone/learner.h"
 #include "isotone/model.h"
 
 namespace isotone::server {
@@ -20,11 +21,13 @@ struct Served {
   Kind model;
 };
 
-// At least one is set.
+// At least one model is set.
 struct Models {
   std::optional<Served<Model>> generator;
   std::optional<Served<Embedder>> embedder;
   std::optional<Served<Embedder>> reranker;
+  std::optional<AdapterStore> adapters;    // of the generator
+  std::optional<LearnerOptions> learning;  // of those; the server supplies the callbacks
 };
 
 struct ServerOptions {

@@ -9,10 +9,12 @@ namespace isotone::server {
 namespace {
 
 struct Route {
-  std::string_view method;  // a POST runs on a worker
-  std::string_view path;    // a final * stands for any name
+  std::string_view method;
+  std::string_view path;  // a * stands for any name
   void (*run)(Call& call) = nullptr;
   bool needs_key = true;
+
+  bool runs_on_worker() const { return method == "POST" || path.starts_with("/v1/adapters"); }
 };
 
 constexpr Route kPage{"GET", "/", page, false};
@@ -28,6 +30,13 @@ constexpr Route kRoutes[] = {
     {"POST", "/detokenize", detokenize},
     {"GET", "/v1/models", list_models},
     {"GET", "/v1/models/*", describe_model},
+    {"GET", "/v1/adapters", list_adapters},
+    {"POST", "/v1/adapters/*/examples", add_examples},
+    {"POST", "/v1/adapters/*/rollback", roll_back_adapter},
+    {"GET", "/v1/adapters/*/adapter_config.json", adapter_config},
+    {"GET", "/v1/adapters/*/adapter_model.safetensors", adapter_weights},
+    {"GET", "/v1/adapters/*", describe_adapter},
+    {"DELETE", "/v1/adapters/*", delete_adapter},
     {"GET", "/metrics", metrics},
     {"GET", "/health", health, false},
 };
@@ -39,22 +48,44 @@ std::string_view plain(std::string_view path) {
   return path;
 }
 
-const Route* find_route(std::string_view path) {
-  if (is_page(path)) return &kPage;
+bool matches(std::string_view pattern, std::string_view path) {
+  const size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return path == pattern;
+  return path.size() >= pattern.size() && path.starts_with(pattern.substr(0, star)) &&
+         path.ends_with(pattern.substr(star + 1));
+}
+
+// Of the first path that matches: the route with the request's method, or else any.
+const Route* find_route(const HttpRequest& request) {
+  if (is_page(request.path)) return &kPage;
+  const Route* found = nullptr;
   for (const Route& route : kRoutes) {
-    const std::string_view own = plain(route.path);
-    if (own.ends_with('*') ? plain(path).starts_with(own.substr(0, own.size() - 1)) : plain(path) == own)
-      return &route;
+    if (found == nullptr ? matches(plain(route.path), plain(request.path))
+                         : route.path == found->path && route.method == request.method) {
+      found = &route;
+    }
   }
-  return nullptr;
+  return found;
 }
 
 void run_route(const Route& route, Call& call) {
+  const int weight = route.method == "POST" ? 1 : 0;
+  call.site.working += weight;
   try {
     route.run(call);
   } catch (const std::exception&) {
     call.fail(call.current_error());
   }
+  call.site.working -= weight;
+}
+
+std::unique_ptr<Learner> start_learner(Site& site) {
+  LearnerOptions options = *site.models.learning;
+  options.busy = [&site] { return site.working > 0; };
+  options.on_news = [&site](const std::string& name, std::string_view news) {
+    if (site.options.log) site.options.log(fmt::format("adapter {}: {}", name, news));
+  };
+  return std::make_unique<Learner>(site.models.generator->model, *site.models.adapters, std::move(options));
 }
 
 }  // namespace
@@ -63,11 +94,13 @@ Service::Service(const ServerOptions& options, Models models)
     : site_{.options = options,
             .models = std::move(models),
             .started = unix_seconds(),
-            .workers = WorkerPool(options.parallel, options.queue)} {}
+            .workers = WorkerPool(options.parallel, options.queue)} {
+  if (site_.models.learning) site_.learner = start_learner(site_);
+}
 
 void Service::admit(const HttpRequest& head) const {
   check_site(head, site_.options);
-  const Route* route = find_route(head.path);
+  const Route* route = find_route(head);
   if (route == nullptr) {
     throw HttpError(404, fmt::format("there is no route {} {}", excerpt(head.method), excerpt(head.path)));
   }
@@ -80,11 +113,11 @@ void Service::admit(const HttpRequest& head) const {
 }
 
 void Service::answer(const std::shared_ptr<Exchange>& exchange) {
-  const Route& route = *find_route(exchange->request.path);
+  const Route& route = *find_route(exchange->request);
   const std::shared_ptr<Call> call = make_call(exchange);
   if (exchange->request.method == "OPTIONS") {
     call->respond({.type = "text/plain", .headers = {{"Allow", std::string(route.method)}}});
-  } else if (route.method == "GET") {
+  } else if (!route.runs_on_worker()) {
     run_route(route, *call);
   } else if (!site_.workers.submit(exchange.get(), [&route, call] { run_route(route, *call); })) {
     call->fail(HttpError(
@@ -104,7 +137,7 @@ void Service::abandon(Exchange& exchange) {
 
 std::shared_ptr<Call> Service::make_call(const std::shared_ptr<Exchange>& exchange) {
   const HttpRequest& request = exchange->request;
-  const Route* route = find_route(request.path);
+  const Route* route = find_route(request);
   const bool anthropic =
       plain(request.path).starts_with("/messages") || !request.header("anthropic-version").empty();
   return std::make_shared<Call>(site_, exchange, route != nullptr ? route->path : "other",

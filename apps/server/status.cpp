@@ -10,6 +10,7 @@ struct Listed {
   std::string name;
   std::string_view task;
   int context = 0;
+  std::string parent;  // of an adapter
 };
 
 std::vector<Listed> served_models(const Models& models) {
@@ -17,6 +18,9 @@ std::vector<Listed> served_models(const Models& models) {
   if (const auto& one = models.generator) all.push_back({one->name, "generate", one->model.info().context});
   if (const auto& one = models.embedder) all.push_back({one->name, "embed", one->model.context()});
   if (const auto& one = models.reranker) all.push_back({one->name, "rerank", one->model.context()});
+  for (const std::string& name : models.adapters ? models.adapters->names() : std::vector<std::string>()) {
+    if (name != all[0].name) all.push_back({name, "generate", all[0].context, all[0].name});
+  }
   return all;
 }
 
@@ -31,6 +35,7 @@ JsonText model_json(const Listed& model, int64_t started) {
                  {"created_at", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(started))},
                  {"lifecycle", "active"},
                  {"task", model.task},
+                 {"parent", text_or_null(model.parent)},
                  {"max_model_len", model.context},
                  {"max_input_tokens", model.context}});
 }
@@ -48,12 +53,13 @@ void list_models(Call& call) {
                      {"last_id", models.back().name}}));
 }
 
-// Any name stands for the first model, as it does in other requests.
+// An unknown name stands for the first model.
 void describe_model(Call& call) {
   const std::vector<Listed> models = served_models(call.site.models);
   const Listed* chosen = &models.front();
   for (const Listed& model : models) {
-    if (call.request().path.ends_with(model.name.substr(model.name.rfind('/') + 1))) chosen = &model;
+    const std::string ending = model.parent.empty() ? model.name.substr(model.name.rfind('/') + 1) : "/" + model.name;
+    if (call.request().path.ends_with(ending)) chosen = &model;
   }
   call.reply(model_json(*chosen, call.site.started));
 }

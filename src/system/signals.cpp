@@ -21,6 +21,8 @@ void handle(int signal, void (*handler)(int)) {
 
 void ignore_broken_pipes() { handle(SIGPIPE, SIG_IGN); }
 
+void ignore_file_size_signals() { handle(SIGXFSZ, SIG_IGN); }
+
 void catch_interrupts() {
   handle(SIGINT, [](int) { interrupted() = true; });
 }

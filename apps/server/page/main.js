@@ -1,8 +1,10 @@
 // The conversation, and what each of the user's actions does to it. A request that ends before any of
 // the reply has come is undone: the earlier turns return, and so does the message, to its box.
 
+import { adapters, refreshAdapters } from "./adapters.js";
 import { modelName, streamReply } from "./client.js";
 import { Composer, isComposing } from "./composer.js";
+import { correct } from "./correction.js";
 import { announce, clearNotice, showNotice } from "./notice.js";
 import { scrollToEnd } from "./scroll.js";
 import { askForKey, settings } from "./settings.js";
@@ -13,7 +15,7 @@ let turns = [];
 let pending = null; // {controller, before, giveBack} while a reply is awaited
 
 const composer = new Composer({ onSend: send, onStop: stop, onEditLast: editLast });
-const transcript = new Transcript({ onEdit: editLast, onRegenerate: regenerate });
+const transcript = new Transcript({ onEdit: editLast, onRegenerate: regenerate, onCorrect: correctTurn });
 
 function send() {
   if (pending || composer.isEmpty) return;
@@ -31,6 +33,16 @@ function regenerate() {
 
 function editLast() {
   if (!pending && turns.length > 0) composer.edit(turns.at(-1).question);
+}
+
+// Later messages are answered as if the model had said the correction.
+function correctTurn(at) {
+  if (pending) return;
+  const wrong = turns[at];
+  correct(turns.slice(0, at + 1), (answer) => {
+    const right = { question: wrong.question, answer, reasoning: "", finish: "corrected", stats: null };
+    if (!pending) keep(turns.map((turn) => (turn === wrong ? right : turn)));
+  });
 }
 
 function stop() {
@@ -51,6 +63,7 @@ async function ask(earlier, question, { giveBack, retry }) {
   const controller = new AbortController();
   const { signal } = controller;
   const maxTokens = Number(settings.max_tokens);
+  const adapter = adapters.chosen;
   pending = { controller, before: turns, giveBack };
   turns = [...earlier, { question, answer: "", reasoning: "", finish: null, stats: null }];
   composer.busy = true;
@@ -59,11 +72,12 @@ async function ask(earlier, question, { giveBack, retry }) {
   transcript.show(turns);
   scrollToEnd();
   try {
-    const { finish, stats } = await streamReply(turns, settings, signal, (piece) => {
+    const { finish, stats, model } = await streamReply(turns, { ...settings, adapter }, signal, (piece) => {
       if (!signal.aborted) append(piece);
     });
     if (signal.aborted) return;
-    end({ finish: finish === "length" && stats?.generated_tokens === maxTokens ? "max_tokens" : finish, stats });
+    const atLimit = finish === "length" && stats?.generated_tokens === maxTokens;
+    end({ finish: atLimit ? "max_tokens" : finish, stats, adapter: adapter && model });
     // The server may have been started since the page was, or with another model.
     showModel().catch(() => {});
   } catch (error) {
@@ -124,6 +138,7 @@ async function showModel() {
   label.title = name;
   label.textContent = name.replace(/^.*\/(?=.)/, "");
   document.title = `${label.textContent} · Isotone`;
+  await refreshAdapters();
 }
 
 function connect() {

@@ -44,6 +44,7 @@ export function loadTurns() {
       question: turn.question,
       answer: text(turn.answer),
       reasoning: text(turn.reasoning),
+      adapter: text(turn.adapter),
       finish: text(turn.finish) || "interrupted",
       stats: STATS.every((name) => Number.isFinite(turn.stats?.[name])) ? turn.stats : null,
     }));

@@ -1,5 +1,5 @@
-// Shows the turns. A turn is {question, answer, reasoning, finish, stats}, and is replaced rather than
-// changed. `finish` is null while the reply arrives.
+// Shows the turns. A turn is {question, answer, reasoning, finish, stats, adapter}, and is replaced rather
+// than changed. `finish` is null while the reply arrives.
 
 import { copy } from "./clipboard.js";
 import { markdown } from "./markdown.js";
@@ -9,6 +9,7 @@ import { draw, h, icon } from "./view.js";
 const MIN_PAUSE_MS = 40;
 const REMARKS = new Map([
   ["stopped", "Stopped."],
+  ["corrected", "Corrected by you."],
   ["interrupted", "The reply was interrupted."],
   ["max_tokens", "Cut off at the Max tokens setting. Raise it, then regenerate."],
   ["length", "Cut off: the model’s context is full, or the server’s token limit was reached."],
@@ -22,14 +23,16 @@ export class Transcript {
   #timer = null;
   #nextDrawTime = 0;
 
-  constructor({ onEdit, onRegenerate }) {
+  constructor({ onEdit, onRegenerate, onCorrect }) {
     element.addEventListener("click", (event) => {
       const button = event.target.closest("button");
       const action = button?.dataset.action;
+      const at = [...element.children].indexOf(button?.closest("article"));
+      if (action === "correct") onCorrect(at);
       if (action === "edit") onEdit();
       if (action === "regenerate") onRegenerate();
       if (action === "copy-code") copy(button.closest(".code").querySelector("code").textContent, button);
-      if (action === "copy") copy(this.#turns[[...element.children].indexOf(button.closest("article"))].answer, button);
+      if (action === "copy") copy(this.#turns[at].answer, button);
     });
   }
 
@@ -91,7 +94,8 @@ function footerView(turn, isLast) {
   return h("div", { class: "footer" }, [
     turn.answer && actionButton("copy", "Copy reply"),
     isLast && actionButton("regenerate", "Regenerate"),
-    turn.stats && h("p", { class: "stats" }, statsTexts(turn.stats).map((text) => h("span", {}, [`${text} `]))),
+    actionButton("correct", "Correct reply"),
+    turn.stats && h("p", { class: "stats" }, statsTexts(turn).map((text) => h("span", {}, [`${text} `]))),
   ]);
 }
 
@@ -100,7 +104,8 @@ function actionButton(action, label) {
 }
 
 // decode_ms runs from the first token to the last, so it covers one token fewer than the reply.
-function statsTexts({ prompt_tokens, cached_tokens, generated_tokens, first_token_ms, decode_ms }) {
+function statsTexts({ stats, adapter }) {
+  const { prompt_tokens, cached_tokens, generated_tokens, first_token_ms, decode_ms } = stats;
   const number = (value, digits = 0) =>
     value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
   return [
@@ -108,5 +113,6 @@ function statsTexts({ prompt_tokens, cached_tokens, generated_tokens, first_toke
     `${number(generated_tokens)} ${generated_tokens === 1 ? "token" : "tokens"}`,
     `first in ${first_token_ms < 1000 ? `${number(first_token_ms)} ms` : `${number(first_token_ms / 1000, 1)} s`}`,
     `${number(cached_tokens)} of ${number(prompt_tokens)} prompt tokens cached`,
+    adapter,
   ].filter(Boolean);
 }

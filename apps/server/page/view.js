@@ -3,6 +3,7 @@
 // A string only ever becomes a text node.
 
 const SVG = "http://www.w3.org/2000/svg";
+const SVG_TAGS = new Set(["svg", "use", "line", "polyline", "circle", "text"]);
 const drawn = new WeakMap(); // element -> the view that it shows
 
 // Children that are false, null or empty are left out.
@@ -40,8 +41,7 @@ function fits(node, view) {
 
 function create(view) {
   if (typeof view === "string") return document.createTextNode(view);
-  const isSvg = view.tag === "svg" || view.tag === "use";
-  return isSvg ? document.createElementNS(SVG, view.tag) : document.createElement(view.tag);
+  return SVG_TAGS.has(view.tag) ? document.createElementNS(SVG, view.tag) : document.createElement(view.tag);
 }
 
 function update(node, view) {

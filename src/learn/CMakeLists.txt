@@ -1,0 +1,1 @@
+isotone_library(learn isotone_train)

@@ -1,0 +1,70 @@
+#include "learn/selection.h"
+
+#include <algorithm>
+#include <map>
+
+namespace isotone::learn {
+namespace {
+
+// A long queue is learned in parts, so that versions come soon and a restart loses little.
+constexpr int kRoundExamples = 512;
+
+int questions_needed(const Selection& selection, const Head& head, int next_question) {
+  auto held_out = std::ssize(selection.fresh.held_out);
+  auto training = std::ssize(selection.fresh.training);
+  int needed = 0;
+  for (; held_out < kFewestHeldOut || training < kFewestHeldOut * (kHoldOneIn - 1); ++needed)
+    ++(is_held_out(next_question + needed) ? held_out : training);
+  if (!head.refused) return needed;
+
+  // Asking the same held-out examples again and again would let chance through the gate.
+  int seen = 0;
+  int unseen = 0;
+  for (const std::vector<int>* side : {&selection.fresh.training, &selection.fresh.held_out}) {
+    for (const int example : *side) ++(example < head.refused_end ? seen : unseen);
+  }
+  return std::max(needed, std::max(kHoldOneIn, seen / 4) - unseen);
+}
+
+Selection select_until(int end, std::span<const ExampleKey> examples, const Head& head, Ranges ranges) {
+  std::map<int, int> latest;  // by question
+  ranges.emplace_back(head.first_new, end);
+  for (const auto& [first, last] : ranges) {
+    for (int example = first; example < std::min(last, end); ++example) {
+      int& known = latest.try_emplace(examples[example].question, example).first->second;
+      if (examples[known].content != examples[example].content) known = example;
+    }
+  }
+  Selection selection{.end = end};
+  for (const auto& [question, example] : latest) {
+    Side& side = example < head.first_new ? selection.learned : selection.fresh;
+    (is_held_out(question) ? side.held_out : side.training).push_back(example);
+  }
+  for (Side* side : {&selection.learned, &selection.fresh}) {
+    std::ranges::sort(side->training);
+    std::ranges::sort(side->held_out);
+  }
+  int questions = 0;
+  for (const ExampleKey& example : examples) questions = std::max(questions, example.question + 1);
+  selection.needed = questions_needed(selection, head, questions);
+  return selection;
+}
+
+}  // namespace
+
+bool is_held_out(int question) {
+  uint64_t mixed = static_cast<uint64_t>(question / kHoldOneIn + 1) * 0x9E3779B97F4A7C15U;
+  mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9U;
+  return static_cast<int>((mixed >> 32) % kHoldOneIn) == question % kHoldOneIn;
+}
+
+Selection select_examples(std::span<const ExampleKey> examples, const Head& head, const Ranges& learned) {
+  const int part = std::max(head.first_new, head.refused_end) + kRoundExamples;
+  if (part + kRoundExamples / 2 < head.examples) {
+    Selection selection = select_until(part, examples, head, learned);
+    if (selection.needed == 0) return selection;
+  }
+  return select_until(head.examples, examples, head, learned);
+}
+
+}  // namespace isotone::learn

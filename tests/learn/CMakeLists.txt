@@ -1,0 +1,1 @@
+isotone_test(learn isotone_learn)
