@@ -25,12 +25,44 @@ from servers import Server, serve
 
 ADAPTER = "/v1/adapters/tickets"
 TROUBLES = {
-    "ledger": ["I was charged twice", "my invoice shows the wrong amount", "I am still waiting for a refund", "my card payment was declined", "the price on my bill went up"],
-    "keys": ["I forgot my password", "my account is locked", "the login code never arrives", "I cannot sign in", "I need to reset my two-factor device"],
-    "wheels": ["my parcel has not arrived", "the courier went to the wrong address", "the tracking has not moved", "the delivery is a week late", "the package was left in the rain"],
-    "sparks": ["the app crashes on start", "the page shows an error", "the screen freezes when I save", "the export button does nothing", "the update broke the search"],
+    "ledger": [
+        "I was charged twice",
+        "my invoice shows the wrong amount",
+        "I am still waiting for a refund",
+        "my card payment was declined",
+        "the price on my bill went up",
+    ],
+    "keys": [
+        "I forgot my password",
+        "my account is locked",
+        "the login code never arrives",
+        "I cannot sign in",
+        "I need to reset my two-factor device",
+    ],
+    "wheels": [
+        "my parcel has not arrived",
+        "the courier went to the wrong address",
+        "the tracking has not moved",
+        "the delivery is a week late",
+        "the package was left in the rain",
+    ],
+    "sparks": [
+        "the app crashes on start",
+        "the page shows an error",
+        "the screen freezes when I save",
+        "the export button does nothing",
+        "the update broke the search",
+    ],
 }
-OPENINGS = ["Hello,", "Hi there,", "Good morning,", "Help:", "Sorry to bother you, but", "Urgent:", "Dear team,"]
+OPENINGS = [
+    "Hello,",
+    "Hi there,",
+    "Good morning,",
+    "Help:",
+    "Sorry to bother you, but",
+    "Urgent:",
+    "Dear team,",
+]
 ENDINGS = ["Please help.", "What should I do?", "Thanks.", "This is the second time.", "Can someone look?"]
 
 
@@ -51,7 +83,9 @@ def tickets(count: int) -> list[tuple[str, str]]:
 
 def call(server: Server, path: str, body: object = None) -> Any:
     with server.connect() as connection:
-        connection.request("GET" if body is None else "POST", path, None if body is None else json.dumps(body))
+        connection.request(
+            "GET" if body is None else "POST", path, None if body is None else json.dumps(body)
+        )
         response = connection.getresponse()
         reply = json.load(response)
     if response.status != 200:
@@ -60,7 +94,9 @@ def call(server: Server, path: str, body: object = None) -> Any:
 
 
 def post(server: Server, pairs: list[tuple[str, str]]) -> None:
-    chats = [[{"role": "user", "content": text}, {"role": "assistant", "content": desk}] for text, desk in pairs]
+    chats = [
+        [{"role": "user", "content": text}, {"role": "assistant", "content": desk}] for text, desk in pairs
+    ]
     call(server, f"{ADAPTER}/examples", [{"messages": chat} for chat in chats])
 
 
@@ -92,8 +128,12 @@ def learn(server: Server, options: argparse.Namespace) -> None:
         time.sleep(0.5)
     print(f"after {time.perf_counter() - start:.0f} s: {adapter['status']}")
     for version in adapter["versions"]:
-        print(f"version {version['version']} is {version['full_bytes'] / version['bytes']:.1f}x smaller than f32")
-    for evidence in filter(None, [*(version["evidence"] for version in adapter["versions"]), adapter["refused"]]):
+        print(
+            f"version {version['version']} is {version['full_bytes'] / version['bytes']:.1f}x smaller than f32"
+        )
+    for evidence in filter(
+        None, [*(version["evidence"] for version in adapter["versions"]), adapter["refused"]]
+    ):
         print(json.dumps({key: value for key, value in evidence.items() if key != "curve"}))
     if adapter["versions"]:
         score("learned", "tickets")
@@ -130,7 +170,9 @@ def first_token(server: Server, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("model")
     parser.add_argument("--case", choices=["learn", "shuffled", "first-token"], default="learn")
     parser.add_argument("--isotone", type=program, default=str(BUILD / "isotone"))

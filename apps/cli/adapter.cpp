@@ -46,7 +46,8 @@ void list_versions(const AdapterStore& store, const std::string& name, bool json
   if (!report.error.empty()) throw Error(report.error);
   if (json) return print(details_json(report).text() + "\n");
   if (const auto& history = report.history) {
-    Table rows{{"version", "from", "made (UTC)", "claim", "trained", "held-out loss", "general loss", "chance", "size"}};
+    Table rows{{"version", "from", "made (UTC)", "claim", "trained", "held-out loss", "general loss",
+                "chance", "size"}};
     for (const AdapterVersion& version : history->versions)
       rows.push_back(version_row(version, version.number == history->current));
     if (rows.size() > 1) print(table_text(rows, ">><<><<>>"));
@@ -74,7 +75,8 @@ void adapter_command(const Arguments& arguments) {
   const std::string action = arguments.text("ACTION");
   if (action != "list" && action != "rollback" && action != "export" && action != "delete")
     wrong_usage(fmt::format("there is no action \"{}\"; use list, rollback, export or delete", action));
-  if (action != "list" && !arguments.has("NAME")) wrong_usage(fmt::format("{} needs an adapter's NAME", action));
+  if (action != "list" && !arguments.has("NAME"))
+    wrong_usage(fmt::format("{} needs an adapter's NAME", action));
   if ((action == "export") == arguments.text("--out").empty())
     wrong_usage(action == "export" ? "export needs --out FOLDER" : "only export takes --out");
   if (action != "list" && arguments.has("--json")) wrong_usage("only list takes --json");

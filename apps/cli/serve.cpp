@@ -99,8 +99,9 @@ std::function<void(std::string_view)> without_repeats(std::function<void(std::st
 // Before the model loads, so that a mistake is found at once.
 server::Models with_adapters(const Arguments& arguments) {
   constexpr int kMostRise = 1000;
-  for (const auto& [flag, needed] : {std::pair("--learn", "--adapters"), std::pair("--general-text", "--learn"),
-                                     std::pair("--general-rise", "--learn")}) {
+  for (const auto& [flag, needed] :
+       {std::pair("--learn", "--adapters"), std::pair("--general-text", "--learn"),
+        std::pair("--general-rise", "--learn")}) {
     if (arguments.has(flag) && !arguments.has(needed)) wrong_usage(fmt::format("{} needs {}", flag, needed));
   }
   server::Models models;

@@ -1,6 +1,6 @@
 find_package(Boost 1.74 CONFIG REQUIRED)
 
-isotone_library(server isotone_train isotone_system)
+isotone_library(server isotone_learn isotone_system)
 target_include_directories(isotone_server PUBLIC ${PROJECT_SOURCE_DIR}/apps PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(isotone_server PRIVATE Boost::headers)
 

@@ -7,7 +7,9 @@ namespace {
 
 using Stage = LearnerProgress::Stage;
 
-JsonText curve_json(const std::vector<double>& curve) { return std::vector<float>(curve.begin(), curve.end()); }
+JsonText curve_json(const std::vector<double>& curve) {
+  return std::vector<float>(curve.begin(), curve.end());
+}
 
 JsonText control_json(const Control& control) {
   return object({{"examples", control.examples},
@@ -43,14 +45,16 @@ JsonText version_json(const AdapterVersion& version) {
 
 AdapterState collecting(const AdapterHistory& history) {
   const std::string wanted =
-      history.needed == 1 ? "1 more example, with a new question, is needed"
-                          : fmt::format("{} more examples, each with a new question, are needed", history.needed);
+      history.needed == 1
+          ? "1 more example, with a new question, is needed"
+          : fmt::format("{} more examples, each with a new question, are needed", history.needed);
   if (history.refused) {
     return {"refused", fmt::format("The last round published nothing. {} {} to try again.",
                                    history.refused->verdict, wanted)};
   }
-  return {"collecting", wanted + (history.versions.empty() ? " before learning begins, since some are held out as a test."
-                                                           : " for the next version.")};
+  return {"collecting",
+          wanted + (history.versions.empty() ? " before learning begins, since some are held out as a test."
+                                             : " for the next version.")};
 }
 
 }  // namespace
@@ -74,13 +78,16 @@ AdapterState state_of(const AdapterReport& report) {
   if (!report.progress) return {"waiting", "There are enough new examples for a server with --learn."};
   const LearnerProgress& progress = *report.progress;
   if (progress.stage == Stage::failed) return {"failed", "Learning will be tried again: " + progress.error};
-  if (progress.stage == Stage::judging) return {"judging", "The result is being tested on held-out examples."};
+  if (progress.stage == Stage::judging)
+    return {"judging", "The result is being tested on held-out examples."};
   if (progress.steps == 0) return {"waiting", "Learning begins when the server is idle."};
   return {"training", fmt::format("Training, at step {} of {}.", progress.step, progress.steps)};
 }
 
 std::string_view name_of(Evidence::Claim claim) {
-  return claim == Evidence::Claim::answers ? "answers" : claim == Evidence::Claim::style ? "style" : "nothing";
+  return claim == Evidence::Claim::answers ? "answers"
+         : claim == Evidence::Claim::style ? "style"
+                                           : "nothing";
 }
 
 JsonText summary_json(const AdapterReport& report) {

@@ -72,12 +72,15 @@ void list_adapters(Call& call) {
   call.reply(object({{"object", "list"}, {"data", data}, {"learning", call.site.learner != nullptr}}));
 }
 
-void describe_adapter(Call& call) { call.reply(details_json(report(call, existing(call, name_in_path(call))))); }
+void describe_adapter(Call& call) {
+  call.reply(details_json(report(call, existing(call, name_in_path(call)))));
+}
 
 void add_examples(Call& call) {
   Learner& learner = learner_of(call);
   const std::string name = name_in_path(call, "/examples");
-  if (name == call.generator().name) throw HttpError(400, "that is the model's name; give the adapter another");
+  if (name == call.generator().name)
+    throw HttpError(400, "that is the model's name; give the adapter another");
   const PostedExamples posted = read_examples(call, learner);
   if (posted.examples.empty()) existing(call, name);
   call.accepted = true;
@@ -113,7 +116,8 @@ void adapter_weights(Call& call) {
   const Adapter adapter = adapter_to_export(call, kFile);
   const TemporaryFolder folder;
   adapter.save(folder.path());
-  call.respond({.type = "application/octet-stream", .body = read_whole_file(folder.path() + std::string(kFile))});
+  call.respond(
+      {.type = "application/octet-stream", .body = read_whole_file(folder.path() + std::string(kFile))});
 }
 
 }  // namespace isotone::server

@@ -10,7 +10,8 @@
 namespace isotone::server {
 namespace {
 
-void add(std::string_view json, const std::string& where, const Learner& learner, std::vector<Example>& examples) {
+void add(std::string_view json, const std::string& where, const Learner& learner,
+         std::vector<Example>& examples) {
   if (examples.size() == kMaxExamples)
     throw HttpError(400, fmt::format("a request holds at most {} examples", kMaxExamples));
   examples.push_back(parse_example(json, where));
@@ -60,7 +61,8 @@ PostedExamples read_examples(Call& call, const Learner& learner) {
   } else {
     add(text, "the body", learner, posted.examples);
   }
-  if (posted.examples.empty() && !posted.style_only) throw HttpError(400, "there are no examples in the body");
+  if (posted.examples.empty() && !posted.style_only)
+    throw HttpError(400, "there are no examples in the body");
   return posted;
 }
 

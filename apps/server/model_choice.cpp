@@ -23,10 +23,11 @@ void add_part(std::string_view part, const Field& model, const Models& models, M
   const size_t colon = std::min(part.find(':'), part.size());
   const std::string name(part.substr(0, std::min(colon, part.find('@'))));
   if (!models.adapters->contains(name)) {
-    throw HttpError(404,
-                    fmt::format("there is no model or adapter \"{}\"; use \"{}\", or another name from /v1/models",
-                                excerpt(name), models.generator->name),
-                    "model", "model_not_found");
+    throw HttpError(
+        404,
+        fmt::format("there is no model or adapter \"{}\"; use \"{}\", or another name from /v1/models",
+                    excerpt(name), models.generator->name),
+        "model", "model_not_found");
   }
   float weight = 1;
   if (colon < part.size() && !(parse(part.substr(colon + 1), weight) && std::isfinite(weight)))
@@ -43,8 +44,10 @@ void add_part(std::string_view part, const Field& model, const Models& models, M
 AdapterName read_adapter_name(std::string_view text) {
   const size_t at = text.find('@');
   AdapterName result{.name = std::string(text.substr(0, at))};
-  if (at != std::string_view::npos && !(parse(text.substr(at + 1), result.version.emplace()) && result.version >= 0)) {
-    throw Error(fmt::format("\"{}\": a version is a whole number, as in NAME@2", excerpt(text)), Error::Kind::usage);
+  if (at != std::string_view::npos &&
+      !(parse(text.substr(at + 1), result.version.emplace()) && result.version >= 0)) {
+    throw Error(fmt::format("\"{}\": a version is a whole number, as in NAME@2", excerpt(text)),
+                Error::Kind::usage);
   }
   return result;
 }

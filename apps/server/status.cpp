@@ -58,7 +58,8 @@ void describe_model(Call& call) {
   const std::vector<Listed> models = served_models(call.site.models);
   const Listed* chosen = &models.front();
   for (const Listed& model : models) {
-    const std::string ending = model.parent.empty() ? model.name.substr(model.name.rfind('/') + 1) : "/" + model.name;
+    const std::string ending =
+        model.parent.empty() ? model.name.substr(model.name.rfind('/') + 1) : "/" + model.name;
     if (call.request().path.ends_with(ending)) chosen = &model;
   }
   call.reply(model_json(*chosen, call.site.started));

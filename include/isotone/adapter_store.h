@@ -54,10 +54,10 @@ struct AdapterVersion {
 struct AdapterHistory {
   int current = 0;
   std::vector<AdapterVersion> versions;
-  int examples = 0;         // all that were ever stored
-  int set_aside = 0;        // of those, by rolling back
-  int needed = 0;           // new questions, before the next round can begin
-  bool style_only = false;  // whether a version may be published without passing the control
+  int examples = 0;                 // all that were ever stored
+  int set_aside = 0;                // of those, by rolling back
+  int needed = 0;                   // new questions, before the next round can begin
+  bool style_only = false;          // whether a version may be published without passing the control
   std::optional<Evidence> refused;  // the last round's, if it published nothing
 };
 

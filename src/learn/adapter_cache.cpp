@@ -29,7 +29,8 @@ Adapter AdapterCache::get(const std::string& name, const std::string& content,
 
 std::shared_ptr<AdapterCache::Entry> AdapterCache::find(const std::string& name, const std::string& content) {
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find(entries_, name, [](auto& entry) -> auto& { return entry->name; });
+  const auto found = std::ranges::find(
+      entries_, name, [](auto& entry) -> auto& { return entry->name; });
   if (found != entries_.end() && (*found)->content == content) {
     entries_.splice(entries_.begin(), entries_, found);
     return entries_.front();
@@ -46,7 +47,8 @@ void AdapterCache::trim(Entry& used, int64_t bytes) {
   const std::lock_guard lock(mutex_);
   used.bytes = bytes;
   int64_t total = 0;
-  std::erase_if(entries_, [&](auto& entry) { return (total += entry->bytes) > kMostBytes && entry.get() != &used; });
+  std::erase_if(entries_,
+                [&](auto& entry) { return (total += entry->bytes) > kMostBytes && entry.get() != &used; });
 }
 
 }  // namespace isotone::learn

@@ -42,10 +42,12 @@ LearnedFolder AdapterStore::State::learned(const std::string& name) const {
   LearnedFolder folder = folder_of(name);
   if (folder.exists()) return folder;
   if (!PlainAdapter::find(path, name)) fail_to_find(name);
-  fail_usage("adapter {} was not learned here, so it has no versions or examples; change its files instead", name);
+  fail_usage("adapter {} was not learned here, so it has no versions or examples; change its files instead",
+             name);
 }
 
-std::optional<Adapter> AdapterStore::State::version(const LearnedFolder& folder, const Head& head, int number) {
+std::optional<Adapter> AdapterStore::State::version(const LearnedFolder& folder, const Head& head,
+                                                    int number) {
   if (number == 0) return std::nullopt;
   const std::string name = fmt::format("{}@{}", folder.name(), number);
   return loaded.get(name, head.id, [&] {
@@ -74,7 +76,8 @@ AdapterStore::AdapterStore(const std::string& folder) : state_(std::make_shared<
 std::vector<std::string> AdapterStore::names() const {
   std::set<std::string> found;
   std::error_code error;
-  for (fs::directory_iterator entry(state_->path, error), end; !error && entry != end; entry.increment(error)) {
+  for (fs::directory_iterator entry(state_->path, error), end; !error && entry != end;
+       entry.increment(error)) {
     std::string name = entry->path().filename();
     if (name.ends_with(kGguf)) name.resize(name.size() - kGguf.size());
     if (contains(name)) found.insert(std::move(name));
@@ -98,7 +101,8 @@ std::optional<AdapterHistory> AdapterStore::history(const std::string& name) con
                          .needed = state_->select(folder, head).needed,
                          .style_only = head.style_only,
                          .refused = head.refused};
-  for (const auto& [first, end] : folder.record(head, head.current).examples) history.set_aside -= end - first;
+  for (const auto& [first, end] : folder.record(head, head.current).examples)
+    history.set_aside -= end - first;
   for (int number = 1; number <= head.latest; ++number)
     history.versions.push_back(folder.record(head, number).version);
   return history;

@@ -32,7 +32,8 @@ LossTable score_group(std::span<const Example> group, const Scorer& scorer) {
   }
   const std::vector<Loss> losses = scorer.losses(pairs);
   LossTable table(group.size());
-  for (size_t cell = 0; cell < cells.size(); ++cell) table[cell / group.size()].push_back(losses[cells[cell]].total);
+  for (size_t cell = 0; cell < cells.size(); ++cell)
+    table[cell / group.size()].push_back(losses[cells[cell]].total);
   return table;
 }
 

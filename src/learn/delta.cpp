@@ -31,7 +31,9 @@ std::string_view text_of(const Checksum& checksum) {
   return {reinterpret_cast<const char*>(checksum.data()), checksum.size()};
 }
 
-Checksum checksum_of_frame(std::string_view body) { return checksum_of(std::as_bytes(std::span(body)), kMagic); }
+Checksum checksum_of_frame(std::string_view body) {
+  return checksum_of(std::as_bytes(std::span(body)), kMagic);
+}
 
 Checksum checksum_of_tensors(const NamedTensors& tensors) {
   Checksum checksum{};
@@ -132,7 +134,8 @@ std::string DeltaCoder::encode(const NamedTensors& tensors) {
     const std::vector<float>& old = full ? zeros : reconstruction_.at(name).values;
     if (options_.mode != Mode::lossless) check_finite(name, old, values);
     if (head.mode == Mode::lossless) write_lossless(out, old, values);
-    if (head.mode == Mode::quantised) write_quantised(out, old, values, full ? options_.full_bits : options_.bits);
+    if (head.mode == Mode::quantised)
+      write_quantised(out, old, values, full ? options_.full_bits : options_.bits);
     if (head.mode == Mode::sparse) write_sparse(out, old, values, options_.share);
   }
   std::string frame = std::move(out).finish();

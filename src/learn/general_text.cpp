@@ -58,7 +58,8 @@ void add_pieces(std::string_view text, const std::function<bool(const Example&)>
 
 }  // namespace
 
-std::vector<Example> general_examples(std::string_view text, const std::function<bool(const Example&)>& fits) {
+std::vector<Example> general_examples(std::string_view text,
+                                      const std::function<bool(const Example&)>& fits) {
   if (text.size() > kMostBytes)
     fail_usage("the general text has {} bytes, but the limit is {} KiB", text.size(), kMostBytes >> 10);
   const std::string clean = decode_saved_text(text.empty() ? kBuiltIn : text, "the general text");

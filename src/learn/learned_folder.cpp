@@ -89,7 +89,8 @@ void LearnedFolder::create(const std::string& lines, int count, std::optional<bo
   rename_durably(fmt::format("{}/{}", store_, kBackstage), fmt::format("{}/{}", store_, name_));
 }
 
-void LearnedFolder::write(const std::string& lines, int count, std::optional<bool> style_only, Head head) const {
+void LearnedFolder::write(const std::string& lines, int count, std::optional<bool> style_only,
+                          Head head) const {
   if (count > kMaxExamples - head.examples || std::ssize(lines) > kMaxExampleBytes - head.example_bytes) {
     fail_usage("an adapter holds at most {} examples in {} MiB, and this one has {}", kMaxExamples,
                kMaxExampleBytes >> 20, head.examples);

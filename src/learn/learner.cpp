@@ -20,8 +20,8 @@ using learn::LearnedFolder;
 using Stage = LearnerProgress::Stage;
 
 constexpr size_t kMostAdapters = 1024;
-constexpr auto kLookAgain = 1s;     // for what another process has changed
-constexpr auto kSettle = 200ms;     // without a new example, before a round begins
+constexpr auto kLookAgain = 1s;  // for what another process has changed
+constexpr auto kSettle = 200ms;  // without a new example, before a round begins
 constexpr auto kLongestSettle = 10s;
 constexpr auto kWhileBusy = 10ms;
 constexpr auto kFirstRetry = 1s;
@@ -38,8 +38,8 @@ class Learner::Worker {
   Worker(const Model& model, const AdapterStore& store, LearnerOptions options)
       : model_(model), store_(store), options_(std::move(options)), checker_(model) {
     if (!(options_.general_rise >= 0)) fail_usage("the rise allowed on general text must not be negative");
-    general_ = learn::general_examples(options_.general_text,
-                                       [&](const Example& piece) { return learn::can_learn(checker_, piece); });
+    general_ = learn::general_examples(
+        options_.general_text, [&](const Example& piece) { return learn::can_learn(checker_, piece); });
     thread_ = std::thread([this] { work(); });
   }
 
@@ -56,7 +56,8 @@ class Learner::Worker {
   void add(const std::string& name, std::span<const Example> examples, std::optional<bool> style_only) {
     const LearnedFolder folder = state().folder_of(name);
     if (store_.contains(name)) {
-      if (const auto current = store_.load(state().learned(name).name()).adapter) model_.check_adapter(*current);
+      if (const auto current = store_.load(state().learned(name).name()).adapter)
+        model_.check_adapter(*current);
     } else if (store_.names().size() >= kMostAdapters) {
       fail_usage("there are {} adapters already, which is the limit; delete one", kMostAdapters);
     }
@@ -154,7 +155,8 @@ class Learner::Worker {
     try {
       if (!folder.exists()) return;
       const Head head = folder.head();
-      if (head.continues(visit.head) && head.examples == visit.head.examples && Clock::now() < visit.next) return;
+      if (head.continues(visit.head) && head.examples == visit.head.examples && Clock::now() < visit.next)
+        return;
       visit.head = head;
       const learn::Selection selection = state().select(folder, head);
       if (selection.needed == 0) run_round(folder, head, selection);
@@ -170,7 +172,8 @@ class Learner::Worker {
   }
 
   void report_failure(const std::string& name, const std::exception& error) {
-    if (progress(name).error != error.what()) tell(name, fmt::format("learning has failed: {}", error.what()));
+    if (progress(name).error != error.what())
+      tell(name, fmt::format("learning has failed: {}", error.what()));
     show(name, {.stage = Stage::failed, .error = error.what()});
   }
 
@@ -215,9 +218,10 @@ class Learner::Worker {
       }
     }
     if (passed) state().loaded.get(outcome.adapter->name(), head.id, [&] { return *outcome.adapter; });
-    tell(folder.name(), fmt::format("{} {}", passed ? fmt::format("published version {}.", head.latest + 1)
-                                                    : "published nothing.",
-                                    outcome.evidence.verdict));
+    tell(folder.name(),
+         fmt::format("{} {}",
+                     passed ? fmt::format("published version {}.", head.latest + 1) : "published nothing.",
+                     outcome.evidence.verdict));
   }
 
   Model model_;
@@ -246,7 +250,8 @@ Learner::~Learner() = default;
 
 void Learner::check(const Example& example) const { worker_->check(example); }
 
-void Learner::add(const std::string& name, std::span<const Example> examples, std::optional<bool> style_only) {
+void Learner::add(const std::string& name, std::span<const Example> examples,
+                  std::optional<bool> style_only) {
   worker_->add(name, examples, style_only);
 }
 

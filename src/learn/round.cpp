@@ -51,7 +51,8 @@ double finite(double loss) {
 std::vector<double> train(const Round& round) {
   std::vector<Example> examples = round.examples.training;
   const int batches = divide_up(static_cast<int>(examples.size()), round.batch);
-  const int passes = std::clamp(divide_up(kFewestSteps, batches), round.epochs, round.epochs + kMostExtraPasses);
+  const int passes =
+      std::clamp(divide_up(kFewestSteps, batches), round.epochs, round.epochs + kMostExtraPasses);
   LearnerProgress progress{.stage = LearnerProgress::Stage::training, .steps = passes * batches};
   std::vector<double> losses;
   Draws draws;
@@ -104,7 +105,8 @@ void judge(const Round& round, const Adapter& candidate, Evidence& evidence) {
     evidence.control = run_control(
         round.examples.new_held_out,
         {.fits = [&](const Example& example) { return can_learn(trainer, example); },
-         .losses = [&](std::span<const Example> examples) { return trainer.evaluate(examples, &candidate); }});
+         .losses =
+             [&](std::span<const Example> examples) { return trainer.evaluate(examples, &candidate); }});
     if (evidence.control) finite(evidence.control->shuffled_loss);
   }
   decide(evidence, {round.rules.general_rise, round.rules.style_only || round.examples.one_answer});
@@ -123,7 +125,8 @@ bool can_learn(const Trainer& trainer, const Example& example) {
 
 double mean_loss(Trainer& trainer, std::span<const Example> examples, const Adapter* adapter) {
   Loss sum;
-  for (const Loss& loss : trainer.evaluate(examples, adapter)) sum = {sum.total + loss.total, sum.tokens + loss.tokens};
+  for (const Loss& loss : trainer.evaluate(examples, adapter))
+    sum = {sum.total + loss.total, sum.tokens + loss.tokens};
   return finite(sum.mean());
 }
 
@@ -145,7 +148,8 @@ RoundExamples gather_examples(const Selection& selection, ExampleLog& log, const
     for (const Example& example : *side) answers.insert(example_json({.messages = {answer_of(example)}}));
   }
   examples.one_answer = answers.size() == 1;
-  for (Example& old : read(selection.learned.training, std::max(kFewestReplayed, examples.training.size() / 2)))
+  for (Example& old :
+       read(selection.learned.training, std::max(kFewestReplayed, examples.training.size() / 2)))
     examples.training.push_back(std::move(old));
   return examples;
 }

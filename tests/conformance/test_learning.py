@@ -60,7 +60,9 @@ def labelled(first, end):
 
 
 def complete(server, model, prompt=LONG_PROMPT, tokens=4):
-    return server.post("/v1/completions", model=model, prompt=prompt, max_tokens=tokens, temperature=0, logprobs=0)
+    return server.post(
+        "/v1/completions", model=model, prompt=prompt, max_tokens=tokens, temperature=0, logprobs=0
+    )
 
 
 def bits(server, model):
@@ -69,7 +71,9 @@ def bits(server, model):
 
 def right_answers(server, model):
     tests = labelled(9000, 9030)
-    return sum(complete(server, model, it["prompt"], 1)["choices"][0]["text"] == it["completion"] for it in tests)
+    return sum(
+        complete(server, model, it["prompt"], 1)["choices"][0]["text"] == it["completion"] for it in tests
+    )
 
 
 def send(server, method, path, body=None):
@@ -126,16 +130,25 @@ def test_each_reply_equals_a_fresh_servers_as_adapters_come_and_change(isotone_b
         assert complete(server, "a")["usage"]["prompt_tokens_details"]["cached_tokens"] > 250
         write_peft(tmp_path / "a", 3)
         assert bits(server, "a") == fresh("a") != first
-        assert [model["id"] for model in json.loads(send(server, "GET", "/v1/models")[1])["data"]] == ["llama", "a", "b"]
+        assert [model["id"] for model in json.loads(send(server, "GET", "/v1/models")[1])["data"]] == [
+            "llama",
+            "a",
+            "b",
+        ]
         for method, path in [("POST", "/c/examples"), ("POST", "/a/rollback"), ("DELETE", "/a")]:
             status, body = send(server, method, "/v1/adapters" + path)
-            assert status == 403 and b"--learn" in body
+            assert status == 403
+            assert b"--learn" in body
 
 
 @pytest.mark.parametrize(
     ("path", "fields", "text_of"),
     [
-        ("/v1/chat/completions", {"messages": HELLO}, lambda reply: reply["choices"][0]["message"]["content"]),
+        (
+            "/v1/chat/completions",
+            {"messages": HELLO},
+            lambda reply: reply["choices"][0]["message"]["content"],
+        ),
         ("/v1/completions", {"prompt": "Hello"}, lambda reply: reply["choices"][0]["text"]),
         ("/v1/responses", {"input": "Hello"}, lambda reply: reply["output"][0]["content"][0]["text"]),
         ("/v1/messages", {"messages": HELLO}, lambda reply: reply["content"][0]["text"]),
@@ -174,7 +187,8 @@ def test_examples_come_in_any_form_and_a_bad_one_stores_nothing(server, folder):
     one, two = (json.dumps(example) for example in labelled(0, 2))
     for body in [f"\ufeff{one}\r\n\r\n{two}\r\n", f"[{one},\n{two}]", one, two]:
         status, reply = send(server, "POST", "/v1/adapters/few/examples", body.encode())
-        assert status == 200 and "more examples" in json.loads(reply)["status"]
+        assert status == 200
+        assert "more examples" in json.loads(reply)["status"]
     for name, body, words in [
         ("few", f'{one}\n\n{{"prompt": 3, "completion": "a"}}', b"line 3: prompt must be a string"),
         ("few", f'{{"examples": [{one}, {{"messages": {json.dumps(HELLO)}}}]}}', b"examples[1]"),
@@ -186,7 +200,8 @@ def test_examples_come_in_any_form_and_a_bad_one_stores_nothing(server, folder):
         ("../few", one, b"cannot name an adapter"),
     ]:
         status, reply = send(server, "POST", f"/v1/adapters/{name}/examples", body)
-        assert status == 400 and words in reply
+        assert status == 400
+        assert words in reply
     assert stored_examples(folder / "few") == labelled(0, 2) * 3
     assert [describe(server, "few")[key] for key in ("state", "needed", "version")] == ["collecting", 18, 0]
     assert bits(server, "few") == bits(server, "llama")
@@ -194,11 +209,15 @@ def test_examples_come_in_any_form_and_a_bad_one_stores_nothing(server, folder):
 
 def test_versions_are_learned_pinned_undone_exported_and_deleted(server, folder, isotone):
     [first] = learn(server, "labels", labelled(0, 120))["versions"]
-    assert first["evidence"]["claim"] == "answers" and first["evidence"]["held_out_examples"] == 30
+    assert first["evidence"]["claim"] == "answers"
+    assert first["evidence"]["held_out_examples"] == 30
     assert right_answers(server, "labels") >= 27 > 15 > right_answers(server, "llama")
     first_bits = bits(server, "labels")
 
-    swapped = [it | {"completion": it["completion"].translate(str.maketrans("ABC", "BCA"))} for it in labelled(0, 120)]
+    swapped = [
+        it | {"completion": it["completion"].translate(str.maketrans("ABC", "BCA"))}
+        for it in labelled(0, 120)
+    ]
     assert learn(server, "labels", swapped)["version"] == 2
     assert right_answers(server, "labels") <= 3
     assert bits(server, "labels@1") == first_bits != bits(server, "labels")
@@ -212,23 +231,29 @@ def test_versions_are_learned_pinned_undone_exported_and_deleted(server, folder,
     whole = server.post("/v1/completions", model="labels@2", **fields)["choices"][0]["text"]
     assert "".join(chunk["choices"][0]["text"] for chunk in chunks) == whole
 
-    assert complete(server, "labels")["model"] == "labels@1" and bits(server, "labels") == first_bits
+    assert complete(server, "labels")["model"] == "labels@1"
+    assert bits(server, "labels") == first_bits
     undone = learn(server, "labels", labelled(500, 501))
     assert [undone[key] for key in ("version", "set_aside", "state")] == [1, 120, "collecting"]
-    assert json.loads(isotone("adapter", "list", folder, "labels", "--json"))["versions"] == undone["versions"]
+    assert (
+        json.loads(isotone("adapter", "list", folder, "labels", "--json"))["versions"] == undone["versions"]
+    )
     assert b"* 1" in isotone("adapter", "list", folder, "labels")
 
     isotone("adapter", "export", folder, "labels@1", "--out", folder / "exported")
     assert bits(server, "exported") == first_bits
     for file in (folder / "exported").iterdir():
         assert send(server, "GET", f"/v1/adapters/labels@1/{file.name}") == (200, file.read_bytes())
-    full = sum(tensor.nbytes for tensor in load_file(folder / "exported" / "adapter_model.safetensors").values())
+    full = sum(
+        tensor.nbytes for tensor in load_file(folder / "exported" / "adapter_model.safetensors").values()
+    )
     assert 4 * sum(file.stat().st_size for file in (folder / "labels").glob("*.delta")) < 2 * full
 
     assert server.post("/v1/adapters/labels/rollback", version=0)["version"] == 0
     assert bits(server, "labels") == bits(server, "llama")
     assert send(server, "DELETE", "/v1/adapters/labels")[0] == 200
-    assert send(server, "GET", "/v1/adapters/labels")[0] == 404 and not (folder / "labels").exists()
+    assert send(server, "GET", "/v1/adapters/labels")[0] == 404
+    assert not (folder / "labels").exists()
 
 
 @pytest.mark.parametrize("learned_first", [0, 120])
@@ -237,7 +262,9 @@ def test_shuffled_labels_publish_nothing_unless_as_a_style(server, learned_first
     before = learn(server, name, labelled(0, learned_first))["version"] if learned_first else 0
     examples = labelled(200, 320)
     answers = random.Random(1).sample([example["completion"] for example in examples], len(examples))
-    result = learn(server, name, [it | {"completion": answer} for it, answer in zip(examples, answers, strict=True)])
+    result = learn(
+        server, name, [it | {"completion": answer} for it, answer in zip(examples, answers, strict=True)]
+    )
     assert (result["state"], result["version"]) == ("refused", before)
     assert result["refused"]["held_out_after"] < 0.9 * result["refused"]["held_out_before"]
     assert result["refused"]["control"]["chance"] > 0.01
@@ -281,7 +308,8 @@ def test_fifty_kills_lose_nothing_that_was_acknowledged(isotone_binary, isotone,
         wait_until(lambda: all(describe(server, name)["state"] == "collecting" for name in acknowledged))
         for name, examples in acknowledged.items():
             stored = stored_examples(tmp_path / name)
-            assert stored[: len(examples)] == examples and len(stored) - len(examples) in (0, 2)
+            assert stored[: len(examples)] == examples
+            assert len(stored) - len(examples) in (0, 2)
         # The same examples give the same bits, however often a round was begun again.
         whole = [name for name in acknowledged if describe(server, name)["needed"] == 20]
         assert len({json.dumps(bits(server, f"{name}@1")) for name in whole}) == 1

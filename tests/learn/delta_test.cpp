@@ -22,7 +22,8 @@ constexpr size_t kFullBytes = (1000 + 37) * sizeof(float);
 std::vector<NamedTensors> random_walk(int length, float step) {
   std::mt19937 random(1);
   std::normal_distribution<float> normal;
-  NamedTensors now{{"a", {{4, 250}, std::vector<float>(1000)}}, {"b", {{37}, std::vector<float>(37)}}, {"none", {{0}}}};
+  NamedTensors now{
+      {"a", {{4, 250}, std::vector<float>(1000)}}, {"b", {{37}, std::vector<float>(37)}}, {"none", {{0}}}};
   std::vector<NamedTensors> series;
   for (int index = 0; index < length; ++index) {
     for (auto& [name, tensor] : now) {
@@ -61,7 +62,8 @@ TEST(Delta, DecodingInvertsEveryFrameAndMayBeginAtAnyFullCopy) {
 
 TEST(Delta, DifferencesAreSmallerThanTheWeights) {
   const std::vector<NamedTensors> series = random_walk(2, 0.001F);
-  for (const auto& [mode, share] : {std::pair(Mode::lossless, 0.6), {Mode::quantised, 0.16}, {Mode::sparse, 0.14}}) {
+  for (const auto& [mode, share] :
+       {std::pair(Mode::lossless, 0.6), {Mode::quantised, 0.16}, {Mode::sparse, 0.14}}) {
     DeltaCoder coder({.mode = mode});
     const size_t first = coder.encode(series[0]).size();
     EXPECT_LT(first, kFullBytes * (mode == Mode::quantised ? 0.25 : 1.02));
@@ -86,12 +88,14 @@ TEST(Delta, ADecoderGoesOnWithTheSeriesAsItsEncoderWould) {
   DeltaCoder first({.mode = Mode::quantised, .full_every = 4});
   DeltaCoder restarted = first;
   for (int index = 0; index < 2; ++index) restarted.decode(first.encode(series[index]));
-  for (int index = 2; index < 6; ++index) EXPECT_EQ(restarted.encode(series[index]), first.encode(series[index]));
+  for (int index = 2; index < 6; ++index)
+    EXPECT_EQ(restarted.encode(series[index]), first.encode(series[index]));
 }
 
 TEST(Delta, OnlyTheLosslessModeTakesAnyBits) {
   using Limits = std::numeric_limits<float>;
-  std::vector<float> values{0, -0.0F, Limits::quiet_NaN(), -Limits::infinity(), Limits::denorm_min(), Limits::max()};
+  std::vector<float> values{
+      0, -0.0F, Limits::quiet_NaN(), -Limits::infinity(), Limits::denorm_min(), Limits::max()};
   DeltaCoder lossless;
   for (size_t turn = 0; turn < values.size(); ++turn) {
     std::rotate(values.begin(), values.begin() + 1, values.end());
@@ -100,7 +104,11 @@ TEST(Delta, OnlyTheLosslessModeTakesAnyBits) {
   }
   for (const Mode mode : {Mode::quantised, Mode::sparse}) {
     DeltaCoder lossy({.mode = mode});
-    EXPECT_THAT([&] { lossy.encode({{"odd", {{6}, values}}}); }, ThrowsMessage<Error>(HasSubstr("odd has nan")));
+    EXPECT_THAT(
+        [&] {
+          lossy.encode({{"odd", {{6}, values}}});
+        },
+        ThrowsMessage<Error>(HasSubstr("odd has nan")));
     EXPECT_TRUE(lossy.reconstruction().empty());
   }
 }
@@ -112,7 +120,11 @@ TEST(Delta, ANewShapeOrAResetBeginsWithAFullCopy) {
   EXPECT_FALSE(DeltaCoder::is_full(coder.encode({{"a", {{2, 1}, {1, 3}}}})));
   coder.reset();
   EXPECT_TRUE(DeltaCoder::is_full(coder.encode({{"a", {{2, 1}, {1, 3}}}})));
-  EXPECT_THAT([&] { coder.encode({{"a", {{2, 1}, {1}}}}); }, ThrowsMessage<Error>(HasSubstr("its shape has 2")));
+  EXPECT_THAT(
+      [&] {
+        coder.encode({{"a", {{2, 1}, {1}}}});
+      },
+      ThrowsMessage<Error>(HasSubstr("its shape has 2")));
   EXPECT_THROW(DeltaCoder({.bits = 1}), Error);
 }
 

@@ -22,7 +22,8 @@ using testing::ThrowsMessage;
 
 std::vector<Example> numbered(int first, int end, std::string_view answer = "yes") {
   std::vector<Example> examples;
-  for (int n = first; n < end; ++n) examples.push_back({.prompt = std::to_string(n), .completion = std::string(answer)});
+  for (int n = first; n < end; ++n)
+    examples.push_back({.prompt = std::to_string(n), .completion = std::string(answer)});
   return examples;
 }
 
@@ -72,7 +73,8 @@ TEST_F(Store, EveryVersionComesBackExactlyFromAHistoryThatIsFourTimesSmaller) {
   for (const AdapterVersion& version : all.versions) {
     EXPECT_LT(version.bytes * 4, version.full_bytes);
     EXPECT_EQ(store.roll_back("a", version.number), version.number);
-    EXPECT_EQ(AdapterStore(scratch.path()).load("a").adapter->tensors(), published[version.number - 1].tensors());
+    EXPECT_EQ(AdapterStore(scratch.path()).load("a").adapter->tensors(),
+              published[version.number - 1].tensors());
   }
   EXPECT_THAT([&] { store.load("a", 21); }, ThrowsMessage<Error>(HasSubstr("from 0 to 20")));
 }
@@ -136,7 +138,8 @@ TEST_F(Store, DamageIsNamedAndAnEarlierVersionStillServes) {
   const Adapter first = publish();
   publish();
   scratch.write("a/000002.delta", scratch.read("a/000002.delta").replace(100, 4, "oops"));
-  EXPECT_THAT([&] { store.load("a"); }, ThrowsMessage<Error>(HasSubstr("000002.delta: the frame is damaged")));
+  EXPECT_THAT([&] { store.load("a"); },
+              ThrowsMessage<Error>(HasSubstr("000002.delta: the frame is damaged")));
   store.roll_back("a");
   EXPECT_THROW(store.roll_back("a", 2), Error);
   EXPECT_EQ(store.load("a").adapter->digest(), first.digest());
@@ -193,7 +196,8 @@ TEST(Selection, AQuestionKeepsItsSideAndItsLatestAnswerAndALongQueueIsLearnedInP
 // The model gains `skill` on the true label of a question, whose label is given by `label_of`.
 Control control_of(int count, double skill, const std::function<int(int question)>& label_of) {
   std::vector<Example> examples;
-  for (int n = 0; n < count; ++n) examples.push_back({.prompt = std::to_string(n), .completion = std::to_string(label_of(n))});
+  for (int n = 0; n < count; ++n)
+    examples.push_back({.prompt = std::to_string(n), .completion = std::to_string(label_of(n))});
   const auto losses = [&](std::span<const Example> pairs) {
     std::vector<Loss> all;
     for (const Example& pair : pairs) {
@@ -220,7 +224,10 @@ TEST(Control, OnlyAnswersThatBelongToTheirQuestionsPass) {
 
 TEST(Gate, AVersionClaimsNoMoreThanWasShown) {
   const auto claim = [](double held_out, double general, double chance, bool style_only) {
-    Evidence evidence{.held_out_before = 2, .held_out_after = held_out, .general_base = 3, .general_after = general,
+    Evidence evidence{.held_out_before = 2,
+                      .held_out_after = held_out,
+                      .general_base = 3,
+                      .general_after = general,
                       .control = Control{.examples = 30, .chance = chance}};
     decide(evidence, {0.05, style_only});
     return evidence.claim;
