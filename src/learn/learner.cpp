@@ -36,7 +36,10 @@ struct Superseded {};
 class Learner::Worker {
  public:
   Worker(const Model& model, const AdapterStore& store, LearnerOptions options)
-      : model_(model), store_(store), options_(std::move(options)), checker_(model) {
+      : model_(model),
+        store_(store),
+        options_(std::move(options)),
+        checker_(model, {.settings = {{"learning.rank", "1"}, {"engine.threads", "1"}}}) {
     if (!(options_.general_rise >= 0)) fail_usage("the rise allowed on general text must not be negative");
     general_ = learn::general_examples(
         options_.general_text, [&](const Example& piece) { return learn::can_learn(checker_, piece); });
@@ -228,7 +231,7 @@ class Learner::Worker {
   AdapterStore store_;
   LearnerOptions options_;
   mutable std::mutex checking_;
-  Trainer checker_;
+  Trainer checker_;  // never trains, so it is as small as can be
   std::vector<Example> general_;
 
   // The thread's own.
