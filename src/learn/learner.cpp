@@ -212,11 +212,12 @@ class Learner::Worker {
   void conclude(const LearnedFolder& folder, const Head& head, const learn::Outcome& outcome) {
     const bool passed = outcome.evidence.claim != Evidence::Claim::nothing;
     if (passed) model_.check_adapter(*outcome.adapter);  // which prepares it for its first request
-    for (;; sleep(kFirstRetry)) {
+    for (const auto end = Clock::now() + kLongestRetry;; sleep(kFirstRetry)) {
       try {
         if (!folder.conclude(head, outcome)) throw Superseded();
         break;
       } catch (const Error& error) {
+        if (Clock::now() > end) throw;
         report_failure(folder.name(), error);
       }
     }

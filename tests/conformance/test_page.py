@@ -404,3 +404,35 @@ def test_hostile_markdown_nests_only_so_deep(chat):
         ("[a](", ""),
     ]
     assert max(chat.page.evaluate(depth, list(pair)) for pair in pairs) <= 32
+
+
+def test_a_correction_is_stored_and_its_version_is_shown_and_undone(isotone_binary, open_page, tmp_path):
+    flags = ["--threads", 1, "--adapters", tmp_path, "--learn", "--general-rise", 100]
+    with Server(isotone_binary, TINY_MODEL, *flags) as learner:
+        chat = open_page(learner.url)
+        chat.configure(SHORT_AND_GREEDY)
+        assert "model" not in chat.ask("Hello")
+        chat.button("Correct reply").click()
+        chat.page.get_by_label("What it should have said").fill("<b>Ahoy</b>")
+        chat.page.get_by_label("Adapter to teach").fill("llama")
+        chat.button("Save").click()
+        expect(chat.page.get_by_role("dialog")).to_contain_text("the model's name")
+        chat.page.get_by_label("Adapter to teach").fill("pirate")
+        chat.button("Save").click()
+        expect(chat.notice).to_contain_text("19 more examples")
+        expect(chat.answers).to_have_text("<b>Ahoy</b>")
+        question, answer = json.loads((tmp_path / "pirate" / "examples.jsonl").read_text())["messages"]
+        assert (question["content"], answer["content"]) == ("Hello", "<b>Ahoy</b>")
+
+        chat.button("Versions").click()
+        more = [{"messages": [question | {"content": str(number)}, answer]} for number in range(19)]
+        learner.post("/v1/adapters/pirate/examples", examples=more)
+        expect(chat.page.get_by_role("row", name="v1")).to_contain_text("Current")
+        assert len(chat.page.locator("polyline").get_attribute("points").split()) == 20
+        chat.button("Use version 0").click()
+        expect(chat.page.get_by_role("row", name="v0")).to_contain_text("Current")
+        chat.button("Close").click()
+        chat.page.reload()
+        expect(chat.page.get_by_role("combobox", name="Adapter")).to_have_value("pirate")
+        assert chat.ask("Again")["model"] == "pirate"
+        expect(chat.page.locator(".stats").last).to_contain_text("pirate@0")
