@@ -44,7 +44,10 @@ def compile_flags(words: list[str], source: str) -> tuple[str, ...]:
 
 
 def read_units(builds: list[Path]) -> list[Unit]:
-    """The project's own sources, each as the first of `builds` that has it compiles it."""
+    """The project's own sources, each as the first of `builds` that has it compiles it.
+
+    A unit named all_FOLDER.cpp includes every source of that folder.
+    """
     units: dict[Path, Unit] = {}
     for build in builds:
         database = build / "compile_commands.json"
@@ -52,10 +55,12 @@ def read_units(builds: list[Path]) -> list[Unit]:
             sys.exit(f"{database} is missing; configure that build first, or run `make tidy`")
         for entry in json.loads(database.read_text()):
             source = Path(entry["file"]).resolve()
-            if source.suffix == ".cpp" and source.is_relative_to(ROOT) and not source.is_relative_to(build):
+            generated = source.is_relative_to(build)
+            if source.suffix == ".cpp" and (source.name.startswith("all_") or not generated):
                 words = shlex.split(entry["command"])
                 flags = compile_flags(words, entry["file"])
-                units.setdefault(source, Unit(source, Path(entry["directory"]), words[0], flags))
+                name = source.relative_to(build) if generated else source
+                units.setdefault(name, Unit(source, Path(entry["directory"]), words[0], flags))
     return list(units.values())
 
 
@@ -107,16 +112,12 @@ def main() -> int:
     parser.add_argument("--clang-tidy", default="clang-tidy")
     args = parser.parse_args()
 
-    units = read_units([build.resolve() for build in args.build or [ROOT / "build"]])
+    units = read_units([build.resolve() for build in args.build or [ROOT / "build-tidy"]])
     named = {path.resolve() for path in args.files}
     wanted = {path for path in named if not path.is_dir()}
-    wanted |= {unit.source for unit in units if not named.isdisjoint(unit.source.parents)}
-    unbuilt = sorted(str(p) for p in wanted - {u.source for u in units} if p.suffix != ".h" or not p.exists())
-    if unbuilt or (named and not wanted):
-        sys.exit(f"no build compiles {', '.join(unbuilt or map(str, named))}; configure again")
-    # A header is checked through every unit that includes it.
-    if wanted and all(path.suffix == ".cpp" for path in wanted):
-        units = [unit for unit in units if unit.source in wanted]
+    wanted |= {source for path in named - wanted for source in path.rglob("*.cpp")}
+    if named and not (wanted and all(path.exists() for path in wanted)):
+        sys.exit(f"no sources at {', '.join(map(str, named))}")
 
     CACHE.mkdir(parents=True, exist_ok=True)
     version = next(s for s in run([args.clang_tidy, "--version"], ROOT).stdout.splitlines() if "version" in s)
@@ -126,6 +127,8 @@ def main() -> int:
         print(output, end="")
     states = [outcome.state for outcome in outcomes]
     print("clang-tidy:", ", ".join(f"{states.count(s)} {s}" for s in ("passed", "cached", "failed")))
+    if set(states) <= {"skipped"}:
+        sys.exit("no build reads those files; configure again")
     return int("failed" in states)
 
 

@@ -1,9 +1,12 @@
 find_package(CLI11 REQUIRED)
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(isotone ${sources})
-target_link_libraries(isotone PRIVATE isotone_server CLI11::CLI11 PkgConfig::LIBEDIT)
 # Optimising CLI11 takes far longer than it could ever save.
 set_source_files_properties(parse.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS ISOTONE_VERSION="${PROJECT_VERSION}")
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(ISOTONE_UNITY)
+  isotone_unite(sources)
+endif()
+add_executable(isotone ${sources})
+target_link_libraries(isotone PRIVATE isotone_server CLI11::CLI11 PkgConfig::LIBEDIT)

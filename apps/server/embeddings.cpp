@@ -23,7 +23,7 @@ EmbedOptions read_options(Call& call) {
   return options;
 }
 
-JsonText usage_json(const Usage& usage) {
+JsonText embedding_usage(const Usage& usage) {
   return object({{"prompt_tokens", usage.prompt}, {"total_tokens", usage.prompt}});
 }
 
@@ -80,7 +80,7 @@ void embeddings(Call& call) {
     model.embed_tokens(texts, options);
   }
   call.reply(
-      object({{"object", "list"}, {"data", data}, {"model", name}, {"usage", usage_json(call.usage)}}));
+      object({{"object", "list"}, {"data", data}, {"model", name}, {"usage", embedding_usage(call.usage)}}));
 }
 
 void rerank(Call& call) {
@@ -106,8 +106,10 @@ void rerank(Call& call) {
     JsonText result = object({{"index", index}, {"relevance_score", scores[index]}});
     results.push(with_documents ? result.add("document", object({{"text", documents[index]}})) : result);
   }
-  call.reply(object(
-      {{"id", new_id("rerank-")}, {"model", name}, {"results", results}, {"usage", usage_json(call.usage)}}));
+  call.reply(object({{"id", new_id("rerank-")},
+                     {"model", name},
+                     {"results", results},
+                     {"usage", embedding_usage(call.usage)}}));
 }
 
 }  // namespace isotone::server

@@ -23,7 +23,7 @@ JsonText input_of(const std::string& arguments) {
 }
 
 // Anthropic counts cached tokens apart from the others.
-JsonText usage_json(const Usage& usage) {
+JsonText message_usage(const Usage& usage) {
   return object({{"input_tokens", usage.prompt - usage.cached},
                  {"cache_creation_input_tokens", 0},
                  {"cache_read_input_tokens", usage.cached},
@@ -55,7 +55,7 @@ class MessageWriter : public BlockWriter {
     }
     const JsonText ending =
         object({{"stop_reason", stop_reason(reply())}, {"stop_sequence", text_or_null(reply().stop_text)}});
-    send("message_delta", object({{"delta", ending}, {"usage", usage_json(call().usage)}}));
+    send("message_delta", object({{"delta", ending}, {"usage", message_usage(call().usage)}}));
     send("message_stop", object());
     call().end_stream();
   }
@@ -96,7 +96,7 @@ class MessageWriter : public BlockWriter {
                    {"content", content_},
                    {"stop_reason", reason},
                    {"stop_sequence", text_or_null(reply().stop_text)},
-                   {"usage", usage_json(usage)}});
+                   {"usage", message_usage(usage)}});
   }
 
   void send_delta(const Block& block, std::string_view type, std::string_view key, std::string_view text) {

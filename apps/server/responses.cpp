@@ -30,7 +30,7 @@ JsonText response_head(Call& call) {
   return head;
 }
 
-JsonText usage_json(const Usage& usage) {
+JsonText response_usage(const Usage& usage) {
   return object(
       {{"input_tokens", usage.prompt},
        {"input_tokens_details", object({{"cached_tokens", usage.cached}, {"cache_write_tokens", 0}})},
@@ -62,7 +62,7 @@ class ResponseWriter : public BlockWriter {
     const JsonText whole =
         response(status)
             .add("incomplete_details", cut_off ? object({{"reason", "max_output_tokens"}}) : nullptr)
-            .add("usage", usage_json(call().usage))
+            .add("usage", response_usage(call().usage))
             .add("stats", stats_json(reply().stats));
     if (!request_.generation.stream) return call().reply(whole);
     send(status, object({{"response", whole}}));

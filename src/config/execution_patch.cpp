@@ -15,11 +15,11 @@ namespace {
 
 constexpr size_t kMostEntries = 4096;
 constexpr size_t kLongestName = 200;
-constexpr size_t kLongestQuote = 80;
+constexpr size_t kLongestPatchQuote = 80;
 
 using Names = std::vector<std::string_view>;
 
-std::string quote(const Json& value) { return value.dump(-1, ' ', true).substr(0, kLongestQuote); }
+std::string quote(const Json& value) { return value.dump(-1, ' ', true).substr(0, kLongestPatchQuote); }
 
 // An object whose null members count as absent.
 class Entry {

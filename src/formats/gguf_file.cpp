@@ -19,7 +19,7 @@ static_assert(std::endian::native == std::endian::little);
 
 enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
 
-constexpr uint32_t kMaxDimensions = 4;
+constexpr uint32_t kMaxGgufDimensions = 4;
 constexpr int64_t kDefaultAlignment = 32;
 constexpr int64_t kMaxAlignment = 1 << 30;
 
@@ -92,9 +92,9 @@ class HeaderParser {
   TensorEntry read_tensor() {
     TensorEntry entry{.name = std::string(read_string())};
     const auto dimensions = read<uint32_t>();
-    if (dimensions > kMaxDimensions) {
+    if (dimensions > kMaxGgufDimensions) {
       fail("{}: tensor {} has {} dimensions, but GGUF allows {}; download it again", path_,
-           printable(entry.name), dimensions, kMaxDimensions);
+           printable(entry.name), dimensions, kMaxGgufDimensions);
     }
     for (uint32_t i = 0; i < dimensions; ++i) entry.shape.insert(entry.shape.begin(), read<int64_t>());
     const auto id = read<uint32_t>();

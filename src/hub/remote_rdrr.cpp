@@ -28,7 +28,7 @@ std::string base_of(std::string_view url) {
   return std::string(url.substr(0, url.find_last_not_of('/') + 1));
 }
 
-std::string folder_name(std::string_view base) {
+std::string folder_for_url(std::string_view base) {
   Digest digest(HashAlgorithm::sha256);
   digest.add(base);
   return digest.finish().substr(0, 32);
@@ -156,7 +156,7 @@ bool is_url(std::string_view name) { return name.starts_with("http://") || name.
 
 std::string fetch_rdrr(std::string_view url, const HubOptions& options) {
   const std::string base = base_of(url);
-  const fs::path folder = own_cache_folder() / "rdrr" / folder_name(base);
+  const fs::path folder = own_cache_folder() / "rdrr" / folder_for_url(base);
   try {
     fs::create_directories(folder.parent_path());
     const FileLock held(folder.string() + ".lock");

@@ -11,7 +11,7 @@ namespace isotone {
 namespace {
 
 // A manifest need not name these tokens, and tokenizer.json has no place for that.
-void read_ids_from_tokenizer(const Tokenizer& tokenizer, LoadedText& text) {
+void read_rdrr_ids(const Tokenizer& tokenizer, LoadedText& text) {
   const auto find = [&](std::initializer_list<std::string_view> spellings) -> std::optional<int32_t> {
     for (const std::string_view spelling : spellings) {
       if (const auto id = tokenizer.find(spelling); id && tokenizer.is_special(*id)) return id;
@@ -45,7 +45,7 @@ LoadedText read_rdrr_text(const Checkpoint& checkpoint, const TokenizerOptions& 
   const std::string path = std::filesystem::path(checkpoint.path) / list_rdrr_files(manifest).tokenizer;
   if (file_exists(path)) {
     try_tokenizer([&] { return Tokenizer::from_json(open_model_file(path)->text(), path, options); }, text);
-    if (text.tokenizer) read_ids_from_tokenizer(*text.tokenizer, text);
+    if (text.tokenizer) read_rdrr_ids(*text.tokenizer, text);
   } else {
     text.why_no_tokenizer =
         fmt::format("{}: the tokenizer is missing; give the model token ids with --ids", path);

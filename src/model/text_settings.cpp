@@ -10,7 +10,7 @@
 namespace isotone {
 namespace {
 
-constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+constexpr int64_t kLargestId = std::numeric_limits<int32_t>::max();
 
 // Many fine-tuned models end a turn with one of these, yet keep their base model's stop token.
 constexpr auto kEndOfTurnTokens = std::to_array<std::string_view>(
@@ -54,7 +54,7 @@ void try_tokenizer(const std::function<Tokenizer()>& read, LoadedText& text) {
 
 std::optional<int32_t> read_token_id(const Field& field, int64_t vocabulary) {
   if (!field) return std::nullopt;
-  const int64_t id = field.integer(-kLargest, std::numeric_limits<uint32_t>::max());
+  const int64_t id = field.integer(-kLargestId, std::numeric_limits<uint32_t>::max());
   if (id < 0 || id >= vocabulary) return std::nullopt;
   return static_cast<int32_t>(id);
 }
@@ -77,7 +77,7 @@ std::vector<int32_t> read_token_ids(const Field& list, int64_t vocabulary) {
 
 int64_t count_token_ids(const LoadedText& text, const Field& stated) {
   if (text.tokenizer) return text.tokenizer->size();
-  return stated ? stated.integer(0, kLargest) : kLargest;
+  return stated ? stated.integer(0, kLargestId) : kLargestId;
 }
 
 std::map<std::string, double> read_sampling(const SamplingFields& fields) {
@@ -96,10 +96,10 @@ std::map<std::string, double> read_sampling(const SamplingFields& fields) {
   read("repetitionPenalty", fields.repetition_penalty, 0.01, 100);
   // For both, -1 means no limit.
   if (fields.top_k)
-    sampling["topK"] = static_cast<double>(std::max<int64_t>(fields.top_k.integer(-1, kLargest), 0));
+    sampling["topK"] = static_cast<double>(std::max<int64_t>(fields.top_k.integer(-1, kLargestId), 0));
   if (fields.repetition_window) {
-    const int64_t window = fields.repetition_window.integer(-1, kLargest);
-    sampling["repetitionPenaltyWindow"] = static_cast<double>(window < 0 ? kLargest : window);
+    const int64_t window = fields.repetition_window.integer(-1, kLargestId);
+    sampling["repetitionPenaltyWindow"] = static_cast<double>(window < 0 ? kLargestId : window);
   }
   return sampling;
 }

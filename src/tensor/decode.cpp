@@ -8,20 +8,20 @@
 namespace isotone {
 namespace {
 
-using Block = const uint8_t*;
+using BlockBytes = const uint8_t*;
 
 template <class T>
-T read(Block at) {
+T read(BlockBytes at) {
   T value;
   std::memcpy(&value, at, sizeof(T));
   return value;
 }
 
-float half(Block at) { return f16_to_f32(read<uint16_t>(at)); }
+float half(BlockBytes at) { return f16_to_f32(read<uint16_t>(at)); }
 
 // Field `i` of runs of `run` bytes, where a run holds its first `run` fields in the lowest `bits`
 // bits of each byte, the next `run` fields in the bits above, and so on.
-int field(Block bytes, int i, int bits, int run) {
+int field(BlockBytes bytes, int i, int bits, int run) {
   const int per_run = run * 8 / bits;
   return bytes[i / per_run * run + i % run] >> (i % per_run / run * bits) & ((1 << bits) - 1);
 }
@@ -29,15 +29,15 @@ int field(Block bytes, int i, int bits, int run) {
 float scaled(float scale, int code) { return scale * static_cast<float>(code); }
 
 // Q4_K and Q5_K: d, dmin, then eight 6-bit scales and minima in twelve bytes.
-float with_scale_and_minimum(Block block, int i, int code) {
-  const Block packed = block + 4;
+float with_scale_and_minimum(BlockBytes block, int i, int code) {
+  const BlockBytes packed = block + 4;
   const int group = i / 32;
   const int scale = group < 4 ? packed[group] & 63 : (packed[group + 4] & 15) | packed[group - 4] >> 6 << 4;
   const int minimum = group < 4 ? packed[group + 4] & 63 : packed[group + 4] >> 4 | packed[group] >> 6 << 4;
   return scaled(scaled(half(block), scale), code) - scaled(half(block + 2), minimum);
 }
 
-int five_bits(Block high, int i) { return field(high + 4, i, 4, 16) | field(high, i, 1, 1) << 4; }
+int five_bits(BlockBytes high, int i) { return field(high + 4, i, 4, 16) | field(high, i, 1, 1) << 4; }
 
 // 2^(exponent - 128), which is subnormal for the two lowest exponents.
 float mxfp4_scale(uint32_t exponent) {
@@ -45,7 +45,7 @@ float mxfp4_scale(uint32_t exponent) {
 }
 
 template <DType kType>
-float value(Block block, int i) {
+float value(BlockBytes block, int i) {
   switch (kType) {
     case DType::f32:
       return read<float>(block);
@@ -92,7 +92,7 @@ float value(Block block, int i) {
 }
 
 template <DType kType>
-void decode_blocks(Block block, std::span<float> values) {
+void decode_blocks(BlockBytes block, std::span<float> values) {
   constexpr DTypeInfo kInfo = info(kType);
   for (size_t first = 0; first < values.size(); first += kInfo.block_values, block += kInfo.block_bytes) {
     // A copy cannot overlap the output, so the compiler may convert its scales just once.
@@ -111,7 +111,7 @@ constexpr auto make_decoders(std::index_sequence<kIndex...> /*types*/) {
 
 void decode(DType type, const std::byte* bytes, std::span<float> values) {
   static constexpr auto kDecoders = make_decoders(std::make_index_sequence<kDTypes.size()>());
-  kDecoders[static_cast<size_t>(type)](reinterpret_cast<Block>(bytes), values);
+  kDecoders[static_cast<size_t>(type)](reinterpret_cast<BlockBytes>(bytes), values);
 }
 
 }  // namespace isotone

@@ -15,7 +15,7 @@ using testing::HasSubstr;
 using testing::Not;
 using Messages = std::vector<Message>;
 
-const GenerateOptions kTools{.tools = {{"get", "Gets.", R"({"type": "object"})"}}};
+const GenerateOptions kWithTools{.tools = {{"get", "Gets.", R"({"type": "object"})"}}};
 
 Messages history() {
   return {
@@ -48,7 +48,7 @@ std::string refusal(const Messages& messages, const GenerateOptions& options = {
 
 TEST(ChatPrompt, ATemplateGetsCallsWithParsedArguments) {
   EXPECT_EQ(
-      prompt(chat_template(kHermesCalls), history(), kTools),
+      prompt(chat_template(kHermesCalls), history(), kWithTools),
       R"(get (im_start)user Hi(im_end)(im_start)assistant <tool_call>{"name": "get", "arguments": )"
       R"({"a": [true, "é"]}}</tool_call><tool_call>{"name": "get", "arguments": {}}</tool_call>(im_end))"
       "(im_start)tool one(im_end)(im_start)tool two(im_end)(im_start)assistant ");
@@ -56,16 +56,16 @@ TEST(ChatPrompt, ATemplateGetsCallsWithParsedArguments) {
 
 TEST(ChatPrompt, ToolsThatMayNotBeCalledAreLeftOut) {
   EXPECT_EQ(prompt(chat_template(kHermesCalls), {{"user", "Hi"}},
-                   {.tools = kTools.tools, .tool_choice = {ToolChoice::Mode::none}}),
+                   {.tools = kWithTools.tools, .tool_choice = {ToolChoice::Mode::none}}),
             "(im_start)user Hi(im_end)(im_start)assistant ");
 }
 
 TEST(ChatPrompt, CallsThatATemplateWouldDropAreWrittenInItsStyle) {
-  EXPECT_THAT(prompt(chat_template(kGraniteCalls), history(), kTools),
+  EXPECT_THAT(prompt(chat_template(kGraniteCalls), history(), kWithTools),
               HasSubstr(R"(assistant (tool_call)[{"name": "get", "arguments": {"a": [true, "é"]}}, )"
                         R"({"name": "get", "arguments": {}}](im_end)(im_start)tool one)"));
   EXPECT_THAT(
-      prompt(chat_template(kLfmCalls), history(), kTools),
+      prompt(chat_template(kLfmCalls), history(), kWithTools),
       HasSubstr(R"x(assistant (tool_call_start)[get(a=[True, "é"]), get()](tool_call_end)(im_end))x"));
 }
 
@@ -73,7 +73,7 @@ TEST(ChatPrompt, ATemplateWithoutToolsGetsTheGenericPrompt) {
   const std::string plain = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}";
   Messages messages = history();
   messages.push_back({"user", "And?"});
-  const std::string text = prompt(plain, messages, kTools);
+  const std::string text = prompt(plain, messages, kWithTools);
   EXPECT_THAT(text, testing::StartsWith("[system]You can call"));
   EXPECT_THAT(text,
               HasSubstr(R"({"name": "get", "description": "Gets.", "parameters": {"type": "object"}})"));
@@ -83,7 +83,7 @@ TEST(ChatPrompt, ATemplateWithoutToolsGetsTheGenericPrompt) {
                      "\n</tool_call>\n<tool_call>\n{\"name\": \"get\", \"arguments\": {}}\n</tool_call>[user]"
                      "<tool_response>\none\n</tool_response>\n<tool_response>\ntwo\n</tool_response>\nAnd?"));
   const std::string no_system = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}";
-  EXPECT_THAT(prompt(no_system + plain, {{"system", "Be brief."}, {"user", "Hi"}}, kTools),
+  EXPECT_THAT(prompt(no_system + plain, {{"system", "Be brief."}, {"user", "Hi"}}, kWithTools),
               ContainsRegex("^\\[user]Be brief.\n\nYou can call.*\n\nHi$"));
 }
 
@@ -94,14 +94,14 @@ TEST(ChatPrompt, ToolsGoIntoTheSystemMessageWhereTheTemplateLooksThere) {
 }
 
 TEST(ChatPrompt, AStyleOfOneCallAMessageGetsThemInTurns) {
-  EXPECT_THAT(prompt(chat_template(kLlamaCalls), history(), kTools),
+  EXPECT_THAT(prompt(chat_template(kLlamaCalls), history(), kWithTools),
               HasSubstr(R"("é"]}}(im_end)(im_start)tool one(im_end)(im_start)assistant {"name": "get", )"
                         R"("parameters": {}}(im_end)(im_start)tool two)"));
 }
 
 TEST(ChatPrompt, ForeignIdsTakeTheFormThatTheTemplateDemands) {
   const std::string source = chat_template(kMistralCalls) + "{{ messages[-1].tool_call_id }}";
-  const std::string text = prompt(source, history(), kTools);
+  const std::string text = prompt(source, history(), kWithTools);
   const std::string id = text.substr(text.rfind(' ') + 1);
   EXPECT_THAT(id, testing::MatchesRegex("[a-zA-Z0-9]{9}"));
   EXPECT_THAT(text, HasSubstr("[CALL_ID]" + id + "[ARGS]{}"));

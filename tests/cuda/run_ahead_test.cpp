@@ -64,14 +64,14 @@ Runtime runtime_of(int steps_ahead) {
   return runtime;
 }
 
-const Tokens kPrompt = random_tokens(58, 1);
+const Tokens kShortPrompt = random_tokens(58, 1);
 
 Tokens reply_of(Engine& engine, int max_tokens, const Tokens& stop_ids, int* batched_steps = nullptr) {
   Tokens ids;
   const TokenRequest request{.max_tokens = max_tokens,
                              .rule = {.penalty = 1.5F, .penalty_window = 6, .seed = 3},
                              .stop_ids = stop_ids};
-  const Engine::Outcome outcome = engine.generate(kPrompt, request, [&](std::span<NewToken> tokens) {
+  const Engine::Outcome outcome = engine.generate(kShortPrompt, request, [&](std::span<NewToken> tokens) {
     for (const NewToken& token : tokens) ids.push_back(token.id);
     return true;
   });
@@ -97,7 +97,7 @@ TEST(RunAhead, DiscardsWhatFollowsAStopInAnySlot) {
   for (const int32_t stop : reply_of(plain, 9, {})) {
     const Tokens reply = reply_of(ahead, 20, {stop});
     EXPECT_EQ(reply, reply_of(plain, 20, {stop}));
-    Tokens longer = kPrompt;
+    Tokens longer = kShortPrompt;
     longer.insert(longer.end(), reply.begin(), reply.end());
     longer.insert(longer.end(), {7, 8});
     EXPECT_TRUE(same_bits(ahead.logits(longer, longer.size() - 1), plain.logits(longer, longer.size() - 1)));

@@ -90,10 +90,10 @@ TEST_P(DiskOfEachKind, CallersRestoreOnePrefixTogether) {
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, DiskOfEachKind, testing::ValuesIn(kKindsOfModel));
 
-constexpr char kModel[] = "fixtures/llama";
+constexpr char kDiskModel[] = "fixtures/llama";
 
 TEST_F(Disk, IsWrittenWhileTheEngineLives) {
-  Engine engine = start(kModel);
+  Engine engine = start(kDiskModel);
   sample(engine, kPrompt, 1, nullptr, kEnds);
   // Two whole blocks, and the third as far as the last message and as far as the end.
   const auto written = [&] {
@@ -105,21 +105,21 @@ TEST_F(Disk, IsWrittenWhileTheEngineLives) {
   for (int waits = 0; written() < 4 && waits < 6000; ++waits)
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   EXPECT_GT(engine.status().disk_bytes, 0);
-  EXPECT_EQ(restart(kModel, kPrompt), 150);
+  EXPECT_EQ(restart(kDiskModel, kPrompt), 150);
 }
 
 TEST_F(Disk, TheNextTurnWritesOnlyWhatIsNew) {
-  restart(kModel, kPrompt);
+  restart(kDiskModel, kPrompt);
   const size_t before = entries().size();
-  restart(kModel, joined(kPrompt, random_ids(64, 2)));
+  restart(kDiskModel, joined(kPrompt, random_ids(64, 2)));
   // A whole block, and the two ends.
   EXPECT_EQ(entries().size(), before + 3);
 }
 
 TEST_F(Disk, OtherNumericsOrAnotherProgramMiss) {
-  restart(kModel, kPrompt);
+  restart(kDiskModel, kPrompt);
   EXPECT_EQ(
-      restart(kModel, kPrompt, {{"engine.threads", "2"}, {"engine.chunk", "9"}, {"sampling.topK", "1"}}),
+      restart(kDiskModel, kPrompt, {{"engine.threads", "2"}, {"engine.chunk", "9"}, {"sampling.topK", "1"}}),
       150);
   for (const Setting& setting : std::vector<Setting>{
            {"kvcache.kvDtype", "f32"},
@@ -128,14 +128,14 @@ TEST_F(Disk, OtherNumericsOrAnotherProgramMiss) {
            {"engine.device", "reference"},
            {"executionPatch.add",
             R"({"step": {"id": "twice", "op": "scale", "factor": 2}, "insertAfter": "head"})"}}) {
-    EXPECT_EQ(restart(kModel, random_ids(50, 1), {setting}), 0) << setting.key;
-    EXPECT_EQ(restart(kModel, random_ids(50, 1), {setting}), 42) << setting.key;
+    EXPECT_EQ(restart(kDiskModel, random_ids(50, 1), {setting}), 0) << setting.key;
+    EXPECT_EQ(restart(kDiskModel, random_ids(50, 1), {setting}), 42) << setting.key;
   }
 }
 
 TEST_F(Disk, ACopyOfTheModelHitsAndAChangedFileOfTheSameNameMisses) {
-  restart(kModel, kPrompt);
-  fs::copy(kModel, scratch.path("model"));
+  restart(kDiskModel, kPrompt);
+  fs::copy(kDiskModel, scratch.path("model"));
   EXPECT_EQ(restart(scratch.path("model"), kPrompt), 150);
   const std::string name = "model/model.safetensors";
   const auto time = fs::last_write_time(scratch.path(name));
@@ -149,20 +149,20 @@ TEST_F(Disk, StaysWithinItsBoundAndKeepsTheNewest) {
   const std::vector<Setting> small{{"kvcache.directoryMaxMiB", "1"}, {"kvcache.kvDtype", "f32"}};
   constexpr uint32_t kPrompts = 12;
   for (uint32_t seed = 0; seed < kPrompts; ++seed) {
-    Engine engine = start(kModel, small);
+    Engine engine = start(kDiskModel, small);
     sample(engine, random_ids(42, seed), 1);
   }
   uintmax_t total = 0;
   for (const fs::path& path : entries()) total += fs::file_size(path);
   EXPECT_LE(total, 1U << 20);
-  EXPECT_EQ(restart(kModel, random_ids(42, kPrompts - 1), small), 34);
-  EXPECT_EQ(restart(kModel, random_ids(42, 0), small), 0);
+  EXPECT_EQ(restart(kDiskModel, random_ids(42, kPrompts - 1), small), 34);
+  EXPECT_EQ(restart(kDiskModel, random_ids(42, 0), small), 0);
 }
 
 TEST_F(Disk, AFolderThatCannotBeWrittenDrawsOneWarningAndFailsNothing) {
   scratch.write("cache", "a file in the way");
   {
-    Engine engine = start(kModel);
+    Engine engine = start(kDiskModel);
     const Text text = sample(engine, kPrompt, 2);
     EXPECT_EQ(sample(engine, kPrompt, 2), text);
   }

@@ -38,7 +38,7 @@ std::vector<float> expected_of(const std::string& name) {
   return values;
 }
 
-Embedder load(const std::string& name, std::vector<Setting> settings = {}) {
+Embedder load_embedder(const std::string& name, std::vector<Setting> settings = {}) {
   settings.insert(settings.begin(), {{"engine.device", "cpu"}, {"engine.threads", "1"}});
   return Embedder(name.starts_with('/') ? name : "fixtures/" + name, {.settings = std::move(settings)});
 }
@@ -54,8 +54,8 @@ TEST_P(EachEmbedder, MatchesSentenceTransformers) {
   std::vector<std::string> devices = fast_devices();
   devices.emplace_back("reference");
   for (const std::string& device : devices) {
-    const Embedder embedder =
-        load(GetParam(), {{"engine.device", device}, {"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
+    const Embedder embedder = load_embedder(
+        GetParam(), {{"engine.device", device}, {"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
     std::vector<float> values;
     for (const auto& row : embedder.embed(fixture_texts()))
       values.insert(values.end(), row.begin(), row.end());
@@ -67,10 +67,10 @@ TEST_P(EachEmbedder, GivesTheSameBitsAloneOrTogetherForAnyThreadsAndChunk) {
   const Texts texts = fixture_texts();
   for (const std::string& device : fast_devices()) {
     const auto with = [&](const char* threads, const char* chunk) {
-      return load(GetParam(), {{"engine.device", device},
-                               {"engine.threads", threads},
-                               {"engine.chunk", chunk},
-                               {"generation.embeddingMode", "mean"}});
+      return load_embedder(GetParam(), {{"engine.device", device},
+                                        {"engine.threads", threads},
+                                        {"engine.chunk", chunk},
+                                        {"generation.embeddingMode", "mean"}});
     };
     const Embedder embedder = with("1", "512");
     const Vectors together = embedder.embed(texts);
@@ -90,26 +90,26 @@ TEST(Embedder, KeepsTheRecurrentStatesOfItsTextsApart) {
   for (const char* name : {"qwen35-moe", "lfm3"}) {
     const ScratchModel model(name);
     model.write("tokenizer.json", ScratchModel("bert").read("tokenizer.json"));
-    const Vectors together = load(model.path()).embed(texts);
+    const Vectors together = load_embedder(model.path()).embed(texts);
     EXPECT_NE(together[0], together[1]) << name;
     // A chunk this short takes each text alone, and the long one in several steps.
-    EXPECT_EQ(load(model.path(), {{"engine.chunk", "9"}}).embed(texts), together) << name;
+    EXPECT_EQ(load_embedder(model.path(), {{"engine.chunk", "9"}}).embed(texts), together) << name;
   }
 }
 
 TEST(Embedder, TakesMoreTextsThanFitInAStep) {
-  const Embedder embedder = load("bert");
+  const Embedder embedder = load_embedder("bert");
   EXPECT_EQ(embedder.embed(Texts(70, "a")), Vectors(70, embedder.embed(Texts{"a"})[0]));
 }
 
 TEST(Embedder, PoolsADecodersLastTokenUnlessToldOtherwise) {
   const auto embed = [](const char* mode, const char* text) {
-    return load("llama", {{"generation.embeddingMode", mode}}).embed(Texts{text})[0];
+    return load_embedder("llama", {{"generation.embeddingMode", mode}}).embed(Texts{text})[0];
   };
   const std::vector<float> first = embed("last", "x");
   const std::vector<float> second = embed("last", "xy");
   EXPECT_NE(first, second);
-  EXPECT_EQ(load("llama").embed(Texts{"xy"})[0], second);
+  EXPECT_EQ(load_embedder("llama").embed(Texts{"xy"})[0], second);
   EXPECT_EQ(embed("cls", "xy"), first);
   const std::vector<float> mean = embed("mean", "xy");
   for (size_t i = 0; i < mean.size(); ++i) EXPECT_FLOAT_EQ(mean[i], (first[i] + second[i]) / 2);
@@ -124,16 +124,16 @@ TEST(Embedder, RefusesALongTextUnlessAskedToCutIt) {
       testing::AllOf(HasSubstr("text 2 (\"..."), HasSubstr("has 121 tokens, but the context is 120")));
   EXPECT_EQ(embedder.embed(texts, {.truncate = true}), embedder.embed(Texts{"a", std::string(118, '.')}));
   EXPECT_EQ(warning, "cut 1 of 2 texts to 120 tokens");
-  EXPECT_EQ(load("bert", {{"kvcache.maxSeqLen", "128"}}).embed(texts).size(), 2U);
+  EXPECT_EQ(load_embedder("bert", {{"kvcache.maxSeqLen", "128"}}).embed(texts).size(), 2U);
 }
 
 TEST(Embedder, PutsTheModelsPromptBeforeEachText) {
   const ScratchModel model("bert");
   model.write("config_sentence_transformers.json",
               R"({"prompts": {"query": "q, ", "document": "d, "}, "default_prompt_name": "document"})");
-  const Embedder embedder = load(model.path());
+  const Embedder embedder = load_embedder(model.path());
   const Texts text{"hello"};
-  const Vectors expected = load("bert").embed(Texts{"d, hello", "q, hello", "hello"});
+  const Vectors expected = load_embedder("bert").embed(Texts{"d, hello", "q, hello", "hello"});
   EXPECT_EQ(embedder.embed(text)[0], expected[0]);
   EXPECT_EQ(embedder.embed(text, {.prompt_name = "query"})[0], expected[1]);
   EXPECT_EQ(embedder.embed(text, {.prompt_name = ""})[0], expected[2]);
@@ -145,14 +145,14 @@ TEST(Embedder, ReadsNormsByTheirOlderNames) {
   const ScratchModel model("bert");
   model.replace("model.safetensors", "LayerNorm.weight\"", "LayerNorm.gamma\" ");
   model.replace("model.safetensors", "LayerNorm.bias", "LayerNorm.beta");
-  EXPECT_EQ(load(model.path()).embed(Texts{"a"}), load("bert").embed(Texts{"a"}));
+  EXPECT_EQ(load_embedder(model.path()).embed(Texts{"a"}), load_embedder("bert").embed(Texts{"a"}));
 }
 
 TEST(Embedder, NamesTheSettingThatItCannotFollow) {
   const auto error_after = [](const std::string& file, const std::string& from, const std::string& to) {
     const ScratchModel model("embedding-gemma");
     model.replace(file, from, to);
-    return error_of([&] { load(model.path()); });
+    return error_of([&] { load_embedder(model.path()); });
   };
   EXPECT_THAT(error_after("1_Pooling/config.json", "mean_tokens", "max_tokens"),
               HasSubstr("pooling_mode_max_tokens"));
@@ -167,8 +167,8 @@ TEST(CrossEncoder, MatchesSentenceTransformersAloneOrTogether) {
   const Texts documents = fixture_texts();
   for (const std::string& device : fast_devices()) {
     const Embedder embedder =
-        load("bert-cross-encoder",
-             {{"engine.device", device}, {"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
+        load_embedder("bert-cross-encoder",
+                      {{"engine.device", device}, {"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}});
     const std::vector<float> scores = embedder.score(kQuery, documents);
     EXPECT_THAT(scores, testing::Pointwise(testing::FloatNear(1e-5F), expected_of("bert-cross-encoder")))
         << device;
@@ -177,7 +177,7 @@ TEST(CrossEncoder, MatchesSentenceTransformersAloneOrTogether) {
 }
 
 TEST(CrossEncoder, CutsTheLongerTextFirst) {
-  const Embedder embedder = load("bert-cross-encoder", {{"kvcache.maxSeqLen", "8"}});
+  const Embedder embedder = load_embedder("bert-cross-encoder", {{"kvcache.maxSeqLen", "8"}});
   EXPECT_THAT(error_of([&] { embedder.score("a", Texts{"bcdef"}); }),
               HasSubstr("9 tokens, but the context is 8"));
   EXPECT_EQ(embedder.score("a", Texts{"bcdef"}, {.truncate = true}), embedder.score("a", Texts{"bcde"}));
@@ -185,11 +185,12 @@ TEST(CrossEncoder, CutsTheLongerTextFirst) {
 }
 
 TEST(Embedder, AndModelEachSayWhatAModelIsFor) {
-  EXPECT_THAT(error_of([] { load("bert-cross-encoder").embed(Texts{"a"}); }),
+  EXPECT_THAT(error_of([] { load_embedder("bert-cross-encoder").embed(Texts{"a"}); }),
               HasSubstr("use `isotone rerank`"));
-  EXPECT_THAT(error_of([] { load("bert").score("a", Texts{"b"}); }), HasSubstr("use a cross-encoder"));
-  EXPECT_THAT(error_of([] { load("mistral"); }), HasSubstr("has no tokenizer.json"));
-  EXPECT_THAT(error_of([] { load("llama").embed(Texts{""}); }), HasSubstr("has no tokens"));
+  EXPECT_THAT(error_of([] { load_embedder("bert").score("a", Texts{"b"}); }),
+              HasSubstr("use a cross-encoder"));
+  EXPECT_THAT(error_of([] { load_embedder("mistral"); }), HasSubstr("has no tokenizer.json"));
+  EXPECT_THAT(error_of([] { load_embedder("llama").embed(Texts{""}); }), HasSubstr("has no tokens"));
   for (const std::string name : {"bert", "embedding-gemma"}) {
     EXPECT_THAT(error_of([&] { const Model model("fixtures/" + name); }), HasSubstr("use `isotone embed`"));
   }

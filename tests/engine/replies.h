@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <random>
 #include <span>
 #include <utility>
@@ -14,6 +15,10 @@ namespace isotone {
 using Ids = std::vector<int32_t>;
 // The ids and log probabilities of a reply.
 using Text = std::vector<std::pair<int32_t, float>>;
+
+inline bool same_bits(std::span<const float> left, std::span<const float> right) {
+  return left.size() == right.size() && std::memcmp(left.data(), right.data(), left.size_bytes()) == 0;
+}
 
 inline Ids random_ids(size_t count, uint32_t seed) {
   std::mt19937 random(seed);

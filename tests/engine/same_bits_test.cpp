@@ -110,10 +110,6 @@ void beside_another(Engine& engine, const std::function<void()>& body) {
   });
 }
 
-bool same_bits(const std::vector<float>& left, const std::vector<float>& right) {
-  return left.size() == right.size() && std::memcmp(left.data(), right.data(), 4 * left.size()) == 0;
-}
-
 TEST(SameBits, InEveryFormatForAnyThreadsChunkAndBatch) {
   const ScratchFolder folder;
   write_wide_model(folder);

@@ -14,10 +14,6 @@ namespace {
 
 using Floats = std::vector<float>;
 
-bool same_bits(std::span<const float> left, std::span<const float> right) {
-  return left.size() == right.size() && std::memcmp(left.data(), right.data(), left.size_bytes()) == 0;
-}
-
 // Runs a step that holds token 7, so that state changes, and then fails.
 class FailsOnSeven : public Executor {
  public:
@@ -148,7 +144,7 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, StatefulModel,
                            return std::to_string(instance.index / 2) + "_" + std::get<1>(instance.param);
                          });
 
-Model load(const char* path, std::vector<Setting> settings = {}) {
+Model load_stateful(const char* path, std::vector<Setting> settings = {}) {
   settings.insert(settings.begin(), {{"engine.threads", "1"}, {"engine.device", "cpu"}});
   return Model(path, {.settings = settings});
 }
@@ -174,7 +170,7 @@ TEST(Experts, StatisticsCountEachRequestsOwnChoices) {
 TEST(Experts, NormalisingTheirWeightsIsASetting) {
   const Ids ids = random_ids(5, 4);
   const auto with = [&](const char* value) {
-    return load("fixtures/mixtral", {{"moe.routing.normalizeWeights", value}}).logits(ids);
+    return load_stateful("fixtures/mixtral", {{"moe.routing.normalizeWeights", value}}).logits(ids);
   };
   EXPECT_TRUE(same_bits(with("true"), with("null")));
   EXPECT_FALSE(same_bits(with("false"), with("null")));
@@ -182,11 +178,11 @@ TEST(Experts, NormalisingTheirWeightsIsASetting) {
 
 TEST(ExecutionPatch, ChangesTheLogitsAndTheListedProgram) {
   const Ids ids = random_ids(5, 4);
-  Floats doubled = load("fixtures/llama").logits(ids);
+  Floats doubled = load_stateful("fixtures/llama").logits(ids);
   for (float& logit : doubled) logit *= 2;
   const Setting twice{"executionPatch.add",
                       R"({"step": {"id": "twice", "op": "scale", "factor": 2}, "insertAfter": "head"})"};
-  EXPECT_TRUE(same_bits(load("fixtures/llama", {twice}).logits(ids), doubled));
+  EXPECT_TRUE(same_bits(load_stateful("fixtures/llama", {twice}).logits(ids), doubled));
   EXPECT_EQ(inspect("fixtures/llama", {.settings = {twice}}).kernels.back().operation, "twice");
 }
 
@@ -199,10 +195,10 @@ TEST(ExecutionPatch, SettingEveryProductEqualsTheGlobalSettings) {
   const Ids ids = random_ids(5, 4);
   const Setting quantize{"engine.quantize", "q8_0"};
   const Floats patched =
-      load("fixtures/llama", {quantize, {"executionPatch.set", "[" + entries + "]"}}).logits(ids);
-  EXPECT_TRUE(
-      same_bits(patched, load("fixtures/llama", {quantize, {"compute.activationDtype", "f32"}}).logits(ids)));
-  EXPECT_FALSE(same_bits(patched, load("fixtures/llama", {quantize}).logits(ids)));
+      load_stateful("fixtures/llama", {quantize, {"executionPatch.set", "[" + entries + "]"}}).logits(ids);
+  EXPECT_TRUE(same_bits(
+      patched, load_stateful("fixtures/llama", {quantize, {"compute.activationDtype", "f32"}}).logits(ids)));
+  EXPECT_FALSE(same_bits(patched, load_stateful("fixtures/llama", {quantize}).logits(ids)));
 }
 
 TEST(ExecutionPatch, AKernelSetMustExist) {

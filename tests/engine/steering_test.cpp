@@ -22,7 +22,7 @@ using testing::HasSubstr;
 constexpr char kSchema[] = R"({"type": "array", "minItems": 4, "maxItems": 4,
   "items": {"type": "string", "pattern": "^[ -~]*$", "minLength": 6, "maxLength": 9}})";
 
-Model load(std::vector<Setting> settings = {}, const char* name = "fixtures/llama") {
+Model load_steered(std::vector<Setting> settings = {}, const char* name = "fixtures/llama") {
   settings.push_back({"engine.threads", "1"});
   return Model(name, {.settings = settings});
 }
@@ -43,7 +43,7 @@ std::string refusal(const Model& model, const GenerateOptions& options) {
 }
 
 TEST(Steering, ASchemaShapesACompletionAndEndsIt) {
-  const Model model = load();
+  const Model model = load_steered();
   GenerateOptions options{.seed = 1, .schema = R"({"enum": ["yes", "no"]})", .logprobs = true};
   for (const bool ignore_eos : {false, true}) {
     options.ignore_eos = ignore_eos;
@@ -62,8 +62,8 @@ TEST(Steering, ASchemaShapesACompletionAndEndsIt) {
 }
 
 TEST(Steering, BiasAndPenaltiesComeFromTheRequestOrTheSettings) {
-  const Model model = load();
-  const Model forced = load({{"sampling.logitBias", R"({"70": 100})"}});
+  const Model model = load_steered();
+  const Model forced = load_steered({{"sampling.logitBias", R"({"70": 100})"}});
   EXPECT_EQ(forced.complete("a", {.max_tokens = 3}).ids, (Ids{70, 70, 70}));
   EXPECT_EQ(forced.complete("a", {.max_tokens = 2, .logit_bias = {{71, 100}}}).ids, (Ids{71, 71}));
 
@@ -76,19 +76,19 @@ TEST(Steering, BiasAndPenaltiesComeFromTheRequestOrTheSettings) {
   const Ids varied = model.complete("a", options).ids;
   EXPECT_EQ(std::set(varied.begin(), varied.end()).size(), 3U);
   options.frequency_penalty.reset();
-  EXPECT_EQ(load({{"sampling.frequencyPenalty", "2"}}).complete("a", options).ids, varied);
+  EXPECT_EQ(load_steered({{"sampling.frequencyPenalty", "2"}}).complete("a", options).ids, varied);
 
   EXPECT_THAT(refusal(model, {.presence_penalty = 2.5}), HasSubstr("from -2 to 2"));
   EXPECT_THAT(refusal(model, {.logit_bias = {{288, 1}}}), HasSubstr("288 is outside the model's vocabulary"));
   EXPECT_THAT(refusal(model, {.logit_bias = {{-1, 1}}}), HasSubstr("-1 is outside"));
   EXPECT_THAT(refusal(model, {.logit_bias = {{1, 101}}}), HasSubstr("from -100 to 100"));
   EXPECT_THAT(refusal(model, {.logit_bias = {{1, 1}, {1, 2}}}), HasSubstr("two logit biases"));
-  EXPECT_THROW(load({{"sampling.logitBias", R"({"a": 1})"}}), Error);
+  EXPECT_THROW(load_steered({{"sampling.logitBias", R"({"a": 1})"}}), Error);
 }
 
 TEST(Steering, ThePromptIsScoredAsItsLogitsSay) {
   for (const char* name : {"fixtures/llama", "fixtures/lfm2"}) {
-    const Model model = load({}, name);
+    const Model model = load_steered({}, name);
     const Ids prompt = prompt_of(70);  // more rows than one step gives
     const std::vector<float> logits = model.logits(prompt, 0);
     const size_t width = logits.size() / prompt.size();
@@ -110,7 +110,7 @@ TEST(Steering, ThePromptIsScoredAsItsLogitsSay) {
       }
     }
   }
-  const Model small = load({{"kvcache.maxSeqLen", "8"}});
+  const Model small = load_steered({{"kvcache.maxSeqLen", "8"}});
   for (const int size : {1, 8}) {
     EXPECT_EQ(small.complete(prompt_of(size), {.max_tokens = 0, .score_prompt = true}).prompt.size(), size);
   }
@@ -134,9 +134,9 @@ TEST(Steering, RepliesAreTheSameAloneOrBatchedAndPreempted) {
     for (const ScoredToken& token : reply.prompt) scores.push_back(token.logprob);
     return std::pair(reply.ids, scores);
   };
-  const Model alone = load();
+  const Model alone = load_steered();
   // Two pages: both of a pair of requests start, and one must give way when they cross into a second.
-  const Model crowded = load({{"kvcache.totalPositions", "128"}, {"engine.chunk", "16"}});
+  const Model crowded = load_steered({{"kvcache.totalPositions", "128"}, {"engine.chunk", "16"}});
   std::vector<decltype(ask(alone, 0, {}))> replies(kRequests);
   std::once_flag once;
   const auto others = [&] {
@@ -162,10 +162,10 @@ TEST(Steering, OnlyAPlainRequestIsLeftToADevicesSampler) {
 
 TEST(Steering, ATokenThatTheModelSuppressesComesOnlyIfItIsGivenABias) {
   GenerateOptions options{.max_tokens = 1, .temperature = 0};
-  const Ids favourite = load().complete(prompt_of(5), options).ids;
+  const Ids favourite = load_steered().complete(prompt_of(5), options).ids;
   const ScratchModel folder("llama");
   folder.set(R"("suppress_tokens": [99999, )" + std::to_string(favourite[0]) + "]", "generation_config.json");
-  const Model model = load({}, folder.path().c_str());
+  const Model model = load_steered({}, folder.path().c_str());
   EXPECT_NE(model.complete(prompt_of(5), options).ids, favourite);
   options.logit_bias = {{favourite[0], 1.0F}};
   EXPECT_EQ(model.complete(prompt_of(5), options).ids, favourite);

@@ -8,6 +8,7 @@
 #include "fixtures/gguf_bytes.h"
 #include "fixtures/scratch_model.h"
 #include "formats/checkpoint.h"
+#include "model/load_errors.h"
 
 namespace isotone {
 namespace {
@@ -23,14 +24,6 @@ LoadedModel load_with(const std::string& fixture, const std::string& members) {
   const ScratchModel model(fixture);
   model.set(members);
   return load(model);
-}
-
-std::string error_with(const std::string& fixture, const std::string& members) {
-  return error_of([&] { load_with(fixture, members); });
-}
-
-std::string load_error(const Checkpoint& checkpoint) {
-  return error_of([&] { load_model(checkpoint, {}); });
 }
 
 std::vector<int> windows(const LoadedModel& model) {

@@ -6,6 +6,7 @@
 #include "fixtures/mixer_fixtures.h"
 #include "fixtures/scratch_model.h"
 #include "formats/checkpoint.h"
+#include "model/load_errors.h"
 
 namespace isotone {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using enum DType;
 using testing::HasSubstr;
 
-const ExecutorOptions kExact{.kv_type = f32, .f32_activations = true};
+const ExecutorOptions kExactOptions{.kv_type = f32, .f32_activations = true};
 
 float error_against(const std::string& fixture, const LoadedModel& model, Executor& executor) {
   return largest_difference(run_fixture_prompt(executor, model.vocabulary), expected_logits(fixture));
@@ -21,21 +22,10 @@ float error_against(const std::string& fixture, const LoadedModel& model, Execut
 
 float reference_error(const std::string& fixture, const Checkpoint& checkpoint) {
   const LoadedModel model = load_model(checkpoint, {});
-  return error_against(fixture, model, *make_reference_executor(model.program, kExact));
-}
-
-// `members` replace those of the fixture's config.json.
-std::string error_with(const std::string& fixture, const std::string& members) {
-  const ScratchModel model(fixture);
-  model.set(members);
-  return error_of([&] { load_model(*open_model(model.path()), {}); });
+  return error_against(fixture, model, *make_reference_executor(model.program, kExactOptions));
 }
 
 Checkpoint open_fixture(const std::string& name) { return read_checkpoint(fixture_path(name)); }
-
-std::string load_error(const Checkpoint& checkpoint) {
-  return error_of([&] { load_model(checkpoint, {}); });
-}
 
 TEST(Mixers, OnTheReferenceBackendMatchTransformers) {
   for (const std::string& name : mixer_fixtures()) {
@@ -47,7 +37,7 @@ TEST(Mixers, OnEveryCpuKernelSetMatchTransformersWithTheirStoredTypes) {
   for (const std::string& name : mixer_fixtures()) {
     const LoadedModel model = load_fixture(name, "");
     for (const std::string& kernel_set : usable_cpu_kernel_sets()) {
-      ExecutorOptions options = kExact;
+      ExecutorOptions options = kExactOptions;
       options.kernel_set = kernel_set;
       EXPECT_LT(error_against(name, model, *make_cpu_executor(model.program, options)), 1e-3)
           << name << " on " << kernel_set;

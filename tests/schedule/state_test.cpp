@@ -15,7 +15,7 @@ constexpr uint64_t kSpoiled = 1;
 
 uint64_t extend(uint64_t hash, int32_t token) { return (hash + token + 2) * 0x9E3779B97F4A7C15; }
 
-Sequence prompt_of(int length, int snapshot_at) {
+Sequence prompt_with_snapshot(int length, int snapshot_at) {
   Sequence sequence{
       .tokens = std::vector<int32_t>(length), .first_output = length - 1, .snapshot_at = {snapshot_at}};
   std::iota(sequence.tokens.begin(), sequence.tokens.end(), 0);
@@ -133,7 +133,7 @@ TEST(SequenceState, StepsAheadGetWindowBlocksButNeverRecurrentState) {
   const StateShape scarce{.window = 70, .window_blocks = 1};
   for (const auto& [shape, steps] : {std::pair(kWindow, 8), std::pair(scarce, 1), std::pair(kRecurrent, 1)}) {
     Scheduler scheduler({.pages = 40, .state = shape});
-    Sequence sequence = prompt_of(62, 0);
+    Sequence sequence = prompt_with_snapshot(62, 0);
     scheduler.add(sequence);
     const Plan& plan = scheduler.plan();
     EXPECT_EQ(scheduler.plan_ahead(8), steps);
@@ -145,12 +145,12 @@ TEST(SequenceState, StepsAheadGetWindowBlocksButNeverRecurrentState) {
 TEST(SequenceState, APromptResumesAtTheEndOfAnotherOrAtItsSnapshot) {
   for (const StateShape& shape : {kRecurrent, kWindow}) {
     Rig rig({.pages = 40, .state = shape});
-    EXPECT_EQ(rig.serve(prompt_of(500, 200)), 0);
-    EXPECT_EQ(rig.serve(prompt_of(510, 0)), 500);
-    Sequence rewritten = prompt_of(300, 0);
+    EXPECT_EQ(rig.serve(prompt_with_snapshot(500, 200)), 0);
+    EXPECT_EQ(rig.serve(prompt_with_snapshot(510, 0)), 500);
+    Sequence rewritten = prompt_with_snapshot(300, 0);
     rewritten.tokens[205] = 9;
     EXPECT_EQ(rig.serve(std::move(rewritten)), 200);
-    EXPECT_EQ(rig.serve(prompt_of(150, 0)), 0);
+    EXPECT_EQ(rig.serve(prompt_with_snapshot(150, 0)), 0);
   }
 }
 
@@ -158,7 +158,7 @@ TEST(SequenceState, WhereOnePromptLeftAnotherTheNextResumes) {
   for (const StateShape& shape : {kRecurrent, kWindow}) {
     Rig rig({.pages = 40, .state = shape});
     for (const auto& [token, reused] : {std::pair(-1, 0), {-2, 0}, {-3, 150}}) {
-      Sequence sequence = prompt_of(500, 492);
+      Sequence sequence = prompt_with_snapshot(500, 492);
       sequence.tokens[150] = token;
       EXPECT_EQ(rig.serve(std::move(sequence)), reused);
     }
@@ -167,23 +167,23 @@ TEST(SequenceState, WhereOnePromptLeftAnotherTheNextResumes) {
 
 TEST(SequenceState, ALongConversationDoesNotPushOutItsSystemPrompt) {
   Rig rig({.pages = 40, .state = kRecurrent});
-  EXPECT_EQ(rig.serve(prompt_of(60, 50)), 0);
+  EXPECT_EQ(rig.serve(prompt_with_snapshot(60, 50)), 0);
   for (int length = 80; length < 400; length += 20)
-    EXPECT_EQ(rig.serve(prompt_of(length, length - 5)), length - 20);
-  Sequence fresh = prompt_of(60, 0);
+    EXPECT_EQ(rig.serve(prompt_with_snapshot(length, length - 5)), length - 20);
+  Sequence fresh = prompt_with_snapshot(60, 0);
   fresh.tokens[52] = -1;
   EXPECT_EQ(rig.serve(std::move(fresh)), 50);
 }
 
 TEST(SequenceState, WindowLayersResumeWhereverTheirBlocksRemain) {
   Rig rig({.pages = 4, .state = kWindow});
-  rig.serve(prompt_of(120, 0));
-  EXPECT_EQ(rig.serve(prompt_of(31, 0)), 30);
+  rig.serve(prompt_with_snapshot(120, 0));
+  EXPECT_EQ(rig.serve(prompt_with_snapshot(31, 0)), 30);
 }
 
 TEST(SequenceState, ARewindRestoresTheSnapshotAndComputesTheRest) {
   Rig rig({.pages = 2, .state = kRecurrent});
-  Sequence sequence = prompt_of(100, 60);
+  Sequence sequence = prompt_with_snapshot(100, 60);
   rig.scheduler.add(sequence);
   EXPECT_EQ(rig.step(), (std::vector{60}));
   EXPECT_EQ(rig.step(), (std::vector{40}));
@@ -198,7 +198,8 @@ TEST(SequenceState, ARewindRestoresTheSnapshotAndComputesTheRest) {
 TEST(SequenceState, ASequenceWaitsForASlot) {
   Rig rig({.pages = 8, .state = {.slots = 2}});
   std::list<Sequence> sequences;
-  for (const int length : {3, 4, 5}) rig.scheduler.add(sequences.emplace_back(prompt_of(length, 0)));
+  for (const int length : {3, 4, 5})
+    rig.scheduler.add(sequences.emplace_back(prompt_with_snapshot(length, 0)));
   sequences.back().reuse_prefix = false;
   EXPECT_EQ(rig.step(), (std::vector{3, 4}));
   EXPECT_TRUE(rig.step().empty());
@@ -208,8 +209,8 @@ TEST(SequenceState, ASequenceWaitsForASlot) {
 
 TEST(SequenceState, AfterAFailedStepEachSequenceTriesAlone) {
   Rig rig({.pages = 8, .state = kRecurrent});
-  Sequence saved = prompt_of(20, 15);
-  Sequence unsaved = prompt_of(10, 0);
+  Sequence saved = prompt_with_snapshot(20, 15);
+  Sequence unsaved = prompt_with_snapshot(10, 0);
   unsaved.tokens[0] = 9;
   rig.scheduler.add(saved);
   rig.scheduler.add(unsaved);
@@ -228,7 +229,7 @@ TEST(SequenceState, AfterAFailedStepEachSequenceTriesAlone) {
 
 TEST(SequenceState, WindowBlocksStayBoundedHoweverLongTheSequence) {
   Rig rig({.chunk = 100, .pages = 100, .state = {.window = 70, .window_blocks = 100}});
-  Sequence sequence = prompt_of(3000, 2992);
+  Sequence sequence = prompt_with_snapshot(3000, 2992);
   rig.scheduler.add(sequence);
   while (sequence.length() < 3300) {
     rig.step();

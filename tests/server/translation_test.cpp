@@ -13,24 +13,24 @@ namespace {
 using testing::ElementsAre;
 using testing::Pair;
 
-const Model& model() { return tiny_models().generator->model; }
+const Model& generator() { return tiny_models().generator->model; }
 
 GenerateOptions sampling(std::string_view json) {
-  return read_sampling(Document(json).root(), model().info()).options;
+  return read_sampling(Document(json).root(), generator().info()).options;
 }
 
 Generation chat(std::string_view json) {
   Generation generation;
-  read_chat(Document(json).root(), model(), generation);
+  read_chat(Document(json).root(), generator(), generation);
   return generation;
 }
 
 Generation response(std::string_view json) {
-  return read_responses_request(Document(json).root(), model()).generation;
+  return read_responses_request(Document(json).root(), generator()).generation;
 }
 
 Generation message(std::string_view json) {
-  return read_messages_request(Document(json).root(), model()).generation;
+  return read_messages_request(Document(json).root(), generator()).generation;
 }
 
 // A line for each message and each tool.
@@ -106,7 +106,7 @@ TEST(Translation, NullLeavesASettingToTheModel) {
 TEST(Translation, TakesOtherServersSpellings) {
   const GenerateOptions options = sampling(
       R"({"n_predict": -1, "top_k": -1, "repeat_penalty": 1.5, "seed": -1, "stop": "x", "logit_bias": [[5, 2], [6, false]]})");
-  EXPECT_EQ(options.max_tokens, model().info().context);
+  EXPECT_EQ(options.max_tokens, generator().info().context);
   EXPECT_EQ(options.top_k, 0);
   EXPECT_EQ(options.repetition_penalty, 1.5);
   EXPECT_FALSE(options.seed);
@@ -115,7 +115,7 @@ TEST(Translation, TakesOtherServersSpellings) {
 }
 
 TEST(Translation, TakesLargeNumbers) {
-  EXPECT_EQ(sampling(R"({"max_tokens": 1e30})").max_tokens, model().info().context);
+  EXPECT_EQ(sampling(R"({"max_tokens": 1e30})").max_tokens, generator().info().context);
   EXPECT_EQ(sampling(R"({"seed": 4294967295})").seed, 4294967295);
   EXPECT_NE(sampling(R"({"seed": 18446744073709551000})").seed,
             sampling(R"({"seed": 18446744073709551001})").seed);

@@ -1,5 +1,3 @@
-isotone_library(cpu isotone_program)
-
 # Each file in sets/ is the same kernels, built for one instruction set. They are optimised in every
 # kind of build: a function left out of line could be shared with code for another set.
 function(kernel_set file)
@@ -21,3 +19,5 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   kernel_set(neon.cpp -march=armv8.2-a+dotprod)
   kernel_set(neon_training.cpp -march=armv8.2-a+dotprod)
 endif()
+
+isotone_library(cpu isotone_program)

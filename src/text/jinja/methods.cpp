@@ -28,13 +28,13 @@ Value values(const Value& self, const Arguments&) {
   return result.as(List::Kind::view);
 }
 
-Value count(const Value& self, const Arguments& arguments) {
+Value count_equal(const Value& self, const Arguments& arguments) {
   Integer total = 0;
   for (const Value item : self.list()) total += equal(item, arguments[0]) ? 1 : 0;
   return total;
 }
 
-Value position(const Value& self, const Arguments& arguments) {
+Value position_in_list(const Value& self, const Arguments& arguments) {
   Integer at = 0;
   for (const Value item : self.list()) {
     if (equal(item, arguments[0])) return at;
@@ -62,8 +62,8 @@ constexpr auto kDictMethods = std::to_array<Builtin>({
 
 constexpr auto kListMethods = std::to_array<Builtin>({
     {"copy", "", copy},
-    {"count", "value", count},
-    {"index", "value", position},
+    {"count", "value", count_equal},
+    {"index", "value", position_in_list},
 });
 
 constexpr auto kLoopMethods = std::to_array<Builtin>({

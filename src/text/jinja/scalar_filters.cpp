@@ -35,22 +35,22 @@ Value center(const Value& self, const Arguments& arguments) {
 }
 
 template <Case first, Case rest>
-Value recased(const Value& self, const Arguments&) {
+Value recased_filter(const Value& self, const Arguments&) {
   return change_case(to_text(self), first, rest);
 }
 
-Value title(const Value& self, const Arguments&) {
+Value title_filter(const Value& self, const Arguments&) {
   return change_case(to_text(self), Case::upper, Case::lower, [](char32_t code) {
     return is_space(code) || std::u32string_view(U"-({[<").find(code) != Text::kNowhere;
   });
 }
 
-Value replaced(const Value& self, const Arguments& arguments) {
+Value replaced_filter(const Value& self, const Arguments& arguments) {
   const int64_t most = arguments[2].is(Type::none) ? -1 : arguments[2].index();
   return replace(to_text(self), to_text(arguments[0]), to_text(arguments[1]), most);
 }
 
-Value formatted(const Value& self, const Arguments& arguments) {
+Value formatted_filter(const Value& self, const Arguments& arguments) {
   if (arguments.named.size() == 0) {
     return format_percent(to_text(self), arguments.positional.as(List::Kind::tuple));
   }
@@ -165,33 +165,33 @@ Value rounded(const Value& self, const Arguments& arguments) {
   return parse_real(digits).value_or(self.real());
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kScalarFilters = std::to_array<Builtin>({
     {"abs", "", absolute},
-    {"capitalize", "", recased<Case::title, Case::lower>},
+    {"capitalize", "", recased_filter<Case::title, Case::lower>},
     {"center", "width?", center},
     {"d", "default_value? boolean?", or_default},
     {"default", "default_value? boolean?", or_default},
     {"e", "", escape},
     {"escape", "", escape},
     {"float", "default?", as_real},
-    {"format", "*", formatted},
+    {"format", "*", formatted_filter},
     {"indent", "width? first? blank?", indent},
     {"int", "default? base?", as_integer},
-    {"lower", "", recased<Case::lower, Case::lower>},
-    {"replace", "old new count?", replaced},
+    {"lower", "", recased_filter<Case::lower, Case::lower>},
+    {"replace", "old new count?", replaced_filter},
     {"round", "precision? method?", rounded},
     {"safe", "", safe},
     {"string", "", string},
-    {"title", "", title},
+    {"title", "", title_filter},
     {"tojson", "ensure_ascii? indent? separators? sort_keys?", json},
     {"trim", "chars?", trim},
     {"truncate", "length? killwords? end? leeway?", truncated},
-    {"upper", "", recased<Case::upper, Case::upper>},
+    {"upper", "", recased_filter<Case::upper, Case::upper>},
     {"wordcount", "", word_count},
 });
 
 }  // namespace
 
-std::span<const Builtin> scalar_filters() { return kFilters; }
+std::span<const Builtin> scalar_filters() { return kScalarFilters; }
 
 }  // namespace isotone::jinja

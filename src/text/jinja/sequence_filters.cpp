@@ -110,7 +110,7 @@ Value last(const Value& self, const Arguments&) {
   return items.empty() ? no_item("last item") : items[items.size() - 1];
 }
 
-Value count(const Value& self, const Arguments&) { return Integer{length(self)}; }
+Value count_filter(const Value& self, const Arguments&) { return Integer{length(self)}; }
 
 Value as_list(const Value& self, const Arguments&) { return iterate(self).as(List::Kind::list); }
 
@@ -118,7 +118,7 @@ Value dict_items(const Value& self, const Arguments&) {
   return Generator{self.is(Type::undefined) ? List() : pairs(self.dict())};
 }
 
-Value joined(const Value& self, const Arguments& arguments) {
+Value joined_filter(const Value& self, const Arguments& arguments) {
   List texts;
   for (const Value item : pluck(iterate(self), arguments[1])) texts.push(to_text(item));
   return join(to_text(arguments.get(0, Text())), texts);
@@ -198,15 +198,15 @@ Value batches(const Value& self, const Arguments& arguments) {
   return Generator{result};
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kSequenceFilters = std::to_array<Builtin>({
     {"batch", "linecount fill_with?", batches},
-    {"count", "", count},
+    {"count", "", count_filter},
     {"dictsort", "case_sensitive? by? reverse?", sort_dict},
     {"first", "", first},
     {"items", "", dict_items},
-    {"join", "d? attribute?", joined},
+    {"join", "d? attribute?", joined_filter},
     {"last", "", last},
-    {"length", "", count},
+    {"length", "", count_filter},
     {"list", "", as_list},
     {"map", "*", mapped},
     {"max", "case_sensitive? attribute?", extreme<Comparison::greater>},
@@ -223,6 +223,6 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-std::span<const Builtin> sequence_filters() { return kFilters; }
+std::span<const Builtin> sequence_filters() { return kSequenceFilters; }
 
 }  // namespace isotone::jinja

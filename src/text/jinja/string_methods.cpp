@@ -76,7 +76,7 @@ Value required_position(const Value& self, const Arguments& arguments) {
   return found;
 }
 
-Value count(const Value& self, const Arguments& arguments) {
+Value count_substrings(const Value& self, const Arguments& arguments) {
   const Text text = slice(self.text(), arguments[1], arguments[2]);
   if (arguments[0].text().empty()) return Integer{count_characters(text) + 1};
   return Integer{split(text, arguments[0], -1, Side::left).size() - 1};
@@ -145,7 +145,7 @@ bool is_alphanumeric(char32_t code) { return is_letter(code) || is_numeric(code)
 constexpr auto kMethods = std::to_array<Builtin>({
     {"capitalize", "", recased<Case::title, Case::lower>},
     {"center", "width fillchar?", padded<Side::both>},
-    {"count", "sub start? end?", count},
+    {"count", "sub start? end?", count_substrings},
     {"endswith", "suffix start? end?", has_any_affix<Side::right>},
     {"find", "sub start? end?", position<Side::left>},
     {"format", "*", formatted},
