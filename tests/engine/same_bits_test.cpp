@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "engine/engine.h"
+#include "engine/replies.h"
 #include "engine/scratch_folder.h"
 
 namespace isotone {

@@ -8,14 +8,14 @@
 namespace isotone::jinja {
 namespace {
 
-using Kind = Expression::Kind;
+using ExpressionKind = Expression::Kind;
 
 void add_argument(Arguments& arguments, const Expression& expression, const Value& value) {
-  if (expression.kind == Kind::named) {
+  if (expression.kind == ExpressionKind::named) {
     arguments.named.set(expression.value, value);
-  } else if (expression.kind == Kind::spread) {
+  } else if (expression.kind == ExpressionKind::spread) {
     for (Value item : iterate(value)) arguments.positional.push(std::move(item));
-  } else if (expression.kind == Kind::spread_named) {
+  } else if (expression.kind == ExpressionKind::spread_named) {
     for (const Dict::Entry& entry : value.dict()) arguments.named.set(entry.key.text(), entry.value);
   } else {
     arguments.positional.push(value);
@@ -56,42 +56,42 @@ Value Interpreter::evaluate(const Expression& expression, const Scope& scope) {
   line_ = expression.line;
   const Budget::Level level;
   switch (expression.kind) {
-    case Kind::constant:
+    case ExpressionKind::constant:
       return expression.value;
-    case Kind::variable:
+    case ExpressionKind::variable:
       return variable(expression, scope);
-    case Kind::list:
-    case Kind::tuple:
+    case ExpressionKind::list:
+    case ExpressionKind::tuple:
       return sequence(expression, scope);
-    case Kind::dict:
+    case ExpressionKind::dict:
       return dict(expression, scope);
-    case Kind::attribute:
-    case Kind::item:
+    case ExpressionKind::attribute:
+    case ExpressionKind::item:
       return member(expression, scope);
-    case Kind::slice:
+    case ExpressionKind::slice:
       return slice(expression, scope);
-    case Kind::call:
+    case ExpressionKind::call:
       return invocation(expression, scope);
-    case Kind::filter:
-    case Kind::test:
+    case ExpressionKind::filter:
+    case ExpressionKind::test:
       return application(expression, scope);
-    case Kind::named:
-    case Kind::spread:
-    case Kind::spread_named:
+    case ExpressionKind::named:
+    case ExpressionKind::spread:
+    case ExpressionKind::spread_named:
       return operand(expression, 0, scope);
-    case Kind::negative:
-    case Kind::logical_not:
+    case ExpressionKind::negative:
+    case ExpressionKind::logical_not:
       return unary(expression, scope);
-    case Kind::logical_and:
-    case Kind::logical_or:
+    case ExpressionKind::logical_and:
+    case ExpressionKind::logical_or:
       return logical(expression, scope);
-    case Kind::concatenate:
+    case ExpressionKind::concatenate:
       return concatenation(expression, scope);
-    case Kind::arithmetic:
+    case ExpressionKind::arithmetic:
       return arithmetic(expression, scope);
-    case Kind::compare:
+    case ExpressionKind::compare:
       return comparison(expression, scope);
-    case Kind::conditional:
+    case ExpressionKind::conditional:
       break;
   }
   return conditional(expression, scope);
@@ -114,7 +114,7 @@ Value Interpreter::variable(const Expression& expression, const Scope& scope) {
 Value Interpreter::sequence(const Expression& expression, const Scope& scope) {
   List items;
   for (size_t at = 0; at < expression.operands.size(); ++at) items.push(operand(expression, at, scope));
-  return items.as(expression.kind == Kind::tuple ? List::Kind::tuple : List::Kind::list);
+  return items.as(expression.kind == ExpressionKind::tuple ? List::Kind::tuple : List::Kind::list);
 }
 
 Value Interpreter::dict(const Expression& expression, const Scope& scope) {
@@ -128,7 +128,7 @@ Value Interpreter::dict(const Expression& expression, const Scope& scope) {
 
 Value Interpreter::member(const Expression& expression, const Scope& scope) {
   const Value object = operand(expression, 0, scope);
-  if (expression.kind == Kind::attribute) return get_attribute(object, expression.value);
+  if (expression.kind == ExpressionKind::attribute) return get_attribute(object, expression.value);
   return get_item(object, operand(expression, 1, scope));
 }
 
@@ -146,7 +146,7 @@ Value Interpreter::invocation(const Expression& expression, const Scope& scope) 
 
 Value Interpreter::application(const Expression& expression, const Scope& scope) {
   if (expression.builtin == nullptr) {
-    fail("there is no {} named '{}'", expression.kind == Kind::filter ? "filter" : "test",
+    fail("there is no {} named '{}'", expression.kind == ExpressionKind::filter ? "filter" : "test",
          expression.value.text().bytes());
   }
   const Value input = operand(expression, 0, scope);
@@ -155,11 +155,11 @@ Value Interpreter::application(const Expression& expression, const Scope& scope)
 
 Value Interpreter::unary(const Expression& expression, const Scope& scope) {
   const Value value = operand(expression, 0, scope);
-  return expression.kind == Kind::negative ? negate(value) : Value(!value.is_true());
+  return expression.kind == ExpressionKind::negative ? negate(value) : Value(!value.is_true());
 }
 
 Value Interpreter::logical(const Expression& expression, const Scope& scope) {
-  const bool goes_on_when = expression.kind == Kind::logical_and;
+  const bool goes_on_when = expression.kind == ExpressionKind::logical_and;
   Value value = operand(expression, 0, scope);
   for (size_t at = 1; at < expression.operands.size() && value.is_true() == goes_on_when; ++at) {
     value = operand(expression, at, scope);

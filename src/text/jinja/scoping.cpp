@@ -7,7 +7,7 @@
 namespace isotone::jinja {
 namespace {
 
-using Kind = Statement::Kind;
+using StatementKind = Statement::Kind;
 
 // The names that one scope mentions outside the scopes within it.
 class Mentions {
@@ -39,7 +39,7 @@ class Mentions {
     } else if (unconditional && target.kind == Expression::Kind::variable &&
                !has(target.value.text().bytes())) {
       const Expression undefined{.line = target.line, .value = Undefined{target.value.text()}};
-      hiding_.push_back({.kind = Kind::assign, .line = target.line, .expressions = {target, undefined}});
+      hiding_.push_back({.kind = StatementKind::assign, .line = target.line, .expressions = {target, undefined}});
     }
     note(target);
   }
@@ -47,16 +47,16 @@ class Mentions {
   void visit(Body& body, bool unconditional) {
     for (Statement& statement : body) {
       const std::vector<Expression>& expressions = statement.expressions;
-      const Kind kind = statement.kind;
-      if (kind == Kind::print || kind == Kind::branch || kind == Kind::filter_block) {
+      const StatementKind kind = statement.kind;
+      if (kind == StatementKind::print || kind == StatementKind::branch || kind == StatementKind::filter_block) {
         for (const Expression& expression : expressions) note(expression);
-      } else if (kind != Kind::assign_block) {
+      } else if (kind != StatementKind::assign_block) {
         for (size_t at = 1; at < expressions.size(); at += 2) note(expressions[at]);
       }
-      if (kind == Kind::assign || kind == Kind::assign_block || kind == Kind::macro) {
+      if (kind == StatementKind::assign || kind == StatementKind::assign_block || kind == StatementKind::macro) {
         note_target(expressions[0], unconditional);
       }
-      if (kind == Kind::branch) {
+      if (kind == StatementKind::branch) {
         for (Body& branch : statement.bodies) visit(branch, false);
       } else if (!statement.bodies.empty()) {
         inner_.push_back(&statement);
@@ -66,9 +66,9 @@ class Mentions {
 
   void resolve_inside(Statement& statement) const {
     Mentions inside(this);
-    if (statement.kind == Kind::loop) {
+    if (statement.kind == StatementKind::loop) {
       inside.note(statement.expressions[0]);
-    } else if (statement.kind == Kind::scope) {
+    } else if (statement.kind == StatementKind::scope) {
       for (size_t at = 0; at < statement.expressions.size(); at += 2) inside.note(statement.expressions[at]);
     }
     for (const Parameter& parameter : statement.signature.parameters) {
