@@ -3,7 +3,6 @@ project(isotone VERSION 0.1.0 LANGUAGES CXX)
 
 option(ISOTONE_TESTS "Build the tests" ON)
 option(ISOTONE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(ISOTONE_UNITY "Compile each folder as one unit, as the tests always are" OFF)
 option(ISOTONE_WERROR "Treat warnings as errors" OFF)
 option(ISOTONE_CUDA "Build the CUDA backend if nvcc is found" ON)
 option(ISOTONE_KERNELS_ONLY "Build only the CPU backends and their tests, for cross-compiling" OFF)

@@ -68,9 +68,9 @@ lint-python: venv
 # The Arm build adds the files only it compiles.
 tidy:
 	@scripts/install-packages build test lint neon
-	cmake --preset tidy --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --preset release --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --preset neon --log-level=WARNING $(CMAKE_FLAGS)
-	scripts/tidy.py --jobs $(JOBS) --build build-tidy --build build-neon
+	scripts/tidy.py --jobs $(JOBS) --build build --build build-neon
 
 format: venv
 	@scripts/install-packages lint
@@ -87,4 +87,4 @@ ifndef ISOTONE_VENV
 endif
 
 clean:
-	rm -rf build build-sanitize build-tidy build-neon
+	rm -rf build build-sanitize build-neon

@@ -112,7 +112,7 @@ def main() -> int:
     parser.add_argument("--clang-tidy", default="clang-tidy")
     args = parser.parse_args()
 
-    units = read_units([build.resolve() for build in args.build or [ROOT / "build-tidy"]])
+    units = read_units([build.resolve() for build in args.build or [ROOT / "build"]])
     named = {path.resolve() for path in args.files}
     wanted = {path for path in named if not path.is_dir()}
     wanted |= {source for path in named - wanted for source in path.rglob("*.cpp")}

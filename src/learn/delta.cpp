@@ -19,7 +19,7 @@ using learn::BitWriter;
 using Mode = DeltaOptions::Mode;
 
 constexpr std::string_view kMagic = "ISODELTA";
-constexpr uint32_t kFormat = 1;
+constexpr uint32_t kDeltaFormat = 1;
 
 struct Head {
   Mode mode = Mode::lossless;
@@ -44,7 +44,7 @@ Checksum checksum_of_tensors(const NamedTensors& tensors) {
 
 void write_head(BitWriter& out, const Head& head) {
   for (const char letter : kMagic) out.put(letter, 8);
-  out.put(kFormat, 8);
+  out.put(kDeltaFormat, 8);
   out.put(static_cast<uint32_t>(head.mode), 8);
   out.put(head.place, 32);
   for (const std::byte byte : head.follows) out.put(static_cast<uint8_t>(byte), 8);
@@ -52,8 +52,8 @@ void write_head(BitWriter& out, const Head& head) {
 
 Head read_head(BitReader& in) {
   for (const char letter : kMagic) BitReader::require(static_cast<char>(in.get(8)) == letter);
-  if (const uint32_t format = in.get(8); format != kFormat)
-    fail("the frame has format {}, but this version of Isotone reads {}", format, kFormat);
+  if (const uint32_t format = in.get(8); format != kDeltaFormat)
+    fail("the frame has format {}, but this version of Isotone reads {}", format, kDeltaFormat);
   Head head{.mode = static_cast<Mode>(in.get(8)), .place = in.get(32)};
   BitReader::require(head.mode <= Mode::sparse);
   for (std::byte& byte : head.follows) byte = static_cast<std::byte>(in.get(8));

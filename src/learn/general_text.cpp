@@ -8,7 +8,7 @@
 namespace isotone::learn {
 namespace {
 
-constexpr size_t kMostBytes = 256 << 10;
+constexpr size_t kMostTextBytes = 256 << 10;
 constexpr size_t kLongestPiece = 2048;
 constexpr size_t kShortestPiece = 16;
 
@@ -60,8 +60,8 @@ void add_pieces(std::string_view text, const std::function<bool(const Example&)>
 
 std::vector<Example> general_examples(std::string_view text,
                                       const std::function<bool(const Example&)>& fits) {
-  if (text.size() > kMostBytes)
-    fail_usage("the general text has {} bytes, but the limit is {} KiB", text.size(), kMostBytes >> 10);
+  if (text.size() > kMostTextBytes)
+    fail_usage("the general text has {} bytes, but the limit is {} KiB", text.size(), kMostTextBytes >> 10);
   const std::string clean = decode_saved_text(text.empty() ? kBuiltIn : text, "the general text");
   std::vector<Example> pieces;
   for (size_t first = 0, end = 0; first < clean.size(); first = end + 1) {

@@ -231,7 +231,8 @@ std::vector<std::string> list_stems(std::span<const Field> sections, std::string
 }
 
 std::vector<std::string> Family::tensor_stems(std::string_view part, int layer) const {
-  return list_stems(sections_, part, layer, {.multimodal = multimodal_, .prediction = layer == prediction_layer_});
+  return list_stems(sections_, part, layer,
+                    {.multimodal = multimodal_, .prediction = layer == prediction_layer_});
 }
 
 bool Family::is_transposed(std::string_view part) const {

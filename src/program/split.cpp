@@ -10,7 +10,7 @@
 namespace isotone {
 namespace {
 
-using Operations = std::span<const Operation>;
+using OperationSpan = std::span<const Operation>;
 
 // kNone outside the layers.
 int layer_of(const Operation& operation) {
@@ -21,12 +21,12 @@ int layer_of(const Operation& operation) {
   return layer;
 }
 
-size_t start_of_layer(Operations operations, int layer) {
+size_t start_of_layer(OperationSpan operations, int layer) {
   const auto reaches = [&](const Operation& operation) { return layer_of(operation) >= layer; };
   return std::find_if(operations.begin(), operations.end(), reaches) - operations.begin();
 }
 
-std::set<int> cache_layers_of(Operations operations) {
+std::set<int> cache_layers_of(OperationSpan operations) {
   std::set<int> layers;
   for (const Operation& operation : operations) {
     if (const auto* store = std::get_if<StoreKv>(&operation.action)) layers.insert(store->cache_layer);
@@ -43,7 +43,7 @@ struct Cut {
 };
 
 std::optional<Cut> find_cut(const Program& program, int first_back_layer) {
-  const Operations operations = program.operations;
+  const OperationSpan operations = program.operations;
   const size_t first_layer = start_of_layer(operations, 0);
   Cut cut{.index = start_of_layer(operations, first_back_layer)};
   if (cut.index == first_layer || cut.index == operations.size()) return std::nullopt;

@@ -18,9 +18,9 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using Experts = std::vector<ExpertId>;
 
-const std::string kModel = "fixtures/qwen3-moe-gguf/model.gguf";
+const std::string kMixture = "fixtures/qwen3-moe-gguf/model.gguf";
 
-Model load(const std::string& path, std::vector<Setting> settings = {}) {
+Model load_mixture(const std::string& path, std::vector<Setting> settings = {}) {
   settings.insert(settings.begin(),
                   {{"engine.device", "cpu"}, {"engine.threads", "2"}, {"kvcache.maxSeqLen", "128"}});
   return Model(path, {.settings = settings});
@@ -28,14 +28,14 @@ Model load(const std::string& path, std::vector<Setting> settings = {}) {
 
 int64_t slot_bytes(const std::string& path, std::vector<Setting> settings = {}) {
   settings.push_back({"moe.cache.maxBytes", "1M"});
-  const ExpertCache cache(load(path, settings));
+  const ExpertCache cache(load_mixture(path, settings));
   cache.insert({0, 0});
   return cache.stats().used_bytes;
 }
 
 Model load_with_slots(const std::string& path, int slots, std::vector<Setting> settings = {}) {
   settings.push_back({"moe.cache.maxBytes", std::to_string(slots * slot_bytes(path, settings))});
-  return load(path, settings);
+  return load_mixture(path, settings);
 }
 
 // A prompt's logits, and then those of single steps.
@@ -51,12 +51,12 @@ std::vector<float> prefill_and_decode(const Model& model) {
 TEST(ExpertCache, AnySizeGivesTheBitsOfResidentExperts) {
   // Plain, split MXFP4 with interleaved rows and biases, converted, and with dense layers first.
   const std::vector<std::pair<std::string, std::vector<Setting>>> cases{
-      {kModel, {}},
+      {kMixture, {}},
       {"fixtures/gpt-oss", {}},
       {"fixtures/granite-moe", {{"engine.quantize", "q8_0"}}},
       {"fixtures/lfm2-moe", {{"moe.cache.policy", "lru"}}}};
   for (const auto& [path, settings] : cases) {
-    const std::vector<float> expected = prefill_and_decode(load(path, settings));
+    const std::vector<float> expected = prefill_and_decode(load_mixture(path, settings));
     for (const int slots : {1, 5}) {
       const Model model = load_with_slots(path, slots, settings);
       EXPECT_EQ(prefill_and_decode(model), expected) << path << " " << slots;
@@ -69,7 +69,7 @@ TEST(ExpertCache, AnySizeGivesTheBitsOfResidentExperts) {
 }
 
 TEST(ExpertCache, APromptLoadsEachExpertOnceThoughALayerDoesNotFit) {
-  const Model model = load_with_slots(kModel, 1);
+  const Model model = load_with_slots(kMixture, 1);
   const Stats stats = model.complete(random_ids(40, 2), {.max_tokens = 1}).stats;
   int64_t chosen = 0;
   for (const ExpertLoad& load : stats.experts)
@@ -79,7 +79,7 @@ TEST(ExpertCache, APromptLoadsEachExpertOnceThoughALayerDoesNotFit) {
 }
 
 TEST(ExpertCache, PinsAndLeasesOutlastStepsAndClearing) {
-  const Model model = load_with_slots(kModel, 4, {{"moe.cache.pinned", "[[1, 2]]"}});
+  const Model model = load_with_slots(kMixture, 4, {{"moe.cache.pinned", "[[1, 2]]"}});
   const ExpertCache cache(model);
   EXPECT_EQ(cache.residents(), (Experts{{1, 2}}));
   EXPECT_FALSE(cache.look_up({0, 1}));
@@ -97,7 +97,7 @@ TEST(ExpertCache, PinsAndLeasesOutlastStepsAndClearing) {
   EXPECT_THAT([&] { cache.insert({0, 99}); }, ThrowsMessage<Error>(HasSubstr("no expert 99")));
   EXPECT_THAT([&] { cache.contains({-1, 0}); }, ThrowsMessage<Error>(HasSubstr("no layer -1")));
 
-  const std::vector<float> expected = prefill_and_decode(load(kModel));
+  const std::vector<float> expected = prefill_and_decode(load_mixture(kMixture));
   EXPECT_EQ(prefill_and_decode(model), expected);
   cache.clear();
   EXPECT_EQ(cache.residents(), (Experts{{0, 1}, {0, 3}, {1, 2}}));
@@ -111,8 +111,8 @@ TEST(ExpertCache, PinsAndLeasesOutlastStepsAndClearing) {
 
 TEST(ExpertCache, ChangingItWhileRequestsRunChangesNoReply) {
   const GenerateOptions options{.max_tokens = 12, .seed = 3, .ignore_eos = true, .logprobs = true};
-  const Model plain = load(kModel);
-  const Model model = load_with_slots(kModel, 6);
+  const Model plain = load_mixture(kMixture);
+  const Model model = load_with_slots(kMixture, 6);
   const ExpertCache cache(model);
   const int64_t slot = cache.stats().allowed_bytes / 6;
   std::atomic<int> running = 2;
@@ -135,7 +135,7 @@ TEST(ExpertCache, ChangingItWhileRequestsRunChangesNoReply) {
 }
 
 TEST(ExpertCache, ResidentExpertsAreAllPresentAndCannotLeave) {
-  const Model model = load(kModel);
+  const Model model = load_mixture(kMixture);
   const ExpertCache cache(model);
   EXPECT_FALSE(cache.loads_on_demand());
   EXPECT_FALSE(model.status().expert_cache);
@@ -144,18 +144,20 @@ TEST(ExpertCache, ResidentExpertsAreAllPresentAndCannotLeave) {
   cache.pin(cache.residents());
   EXPECT_EQ(cache.stats().pinned, cache.stats().resident);
   EXPECT_THAT([&] { cache.clear(); }, ThrowsMessage<Error>(HasSubstr("moe.cache.maxBytes")));
-  EXPECT_THAT([] { ExpertCache(load("fixtures/llama")); }, ThrowsMessage<Error>(HasSubstr("no experts")));
+  EXPECT_THAT([] { ExpertCache(load_mixture("fixtures/llama")); },
+              ThrowsMessage<Error>(HasSubstr("no experts")));
 }
 
 TEST(ExpertCache, WrongPinsAreRefusedByName) {
   for (const char* pins : {"[99]", "[-1]", "[0.5]", "[[9, 0]]", "[[0]]", R"(["a"])"}) {
     EXPECT_THAT(
         [&] {
-          load(kModel, {{"moe.cache.pinned", pins}});
+          load_mixture(kMixture, {{"moe.cache.pinned", pins}});
         },
         ThrowsMessage<Error>(HasSubstr("moe.cache.pinned")));
   }
-  const ExpertCache cache(load(kModel, {{"moe.cache.maxBytes", "1M"}, {"moe.cache.pinned", "[1]"}}));
+  const ExpertCache cache(
+      load_mixture(kMixture, {{"moe.cache.maxBytes", "1M"}, {"moe.cache.pinned", "[1]"}}));
   EXPECT_EQ(cache.stats().pinned, std::ssize(cache.layers()));
 }
 
@@ -171,7 +173,7 @@ Program experts_program(int layers, int experts, const Matrix& matrix) {
 
 TEST(ExpertCache, AFailedReadFailsItsRequestAndTheNextOneWorks) {
   const ScratchFolder folder;
-  const std::string whole(MappedFile(kModel).text());
+  const std::string whole(MappedFile(kMixture).text());
   const std::string path = folder.write("model.gguf", whole);
   const Model model = load_with_slots(path, 2);
   // These steps also finish packing the other weights.

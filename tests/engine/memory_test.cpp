@@ -9,6 +9,7 @@
 #include "engine/memory/opening.h"
 #include "engine/scratch_folder.h"
 #include "fixtures/fixtures.h"
+#include "fixtures/scratch_model.h"
 #include "isotone/plan.h"
 #include "system/resources.h"
 
@@ -16,16 +17,6 @@ namespace isotone {
 namespace {
 
 constexpr int64_t kMega = 1 << 20;
-
-template <class Body>
-std::string error_of(const Body& body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 bool has(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
 

@@ -9,6 +9,7 @@
 #include "engine/request.h"
 #include "engine/scratch_folder.h"
 #include "engine/stop_texts.h"
+#include "fixtures/scratch_model.h"
 #include "isotone/tools.h"
 
 namespace isotone {
@@ -24,15 +25,6 @@ Model load(std::vector<Setting> settings = {}, std::string* warnings = nullptr) 
     if (warnings != nullptr) (*warnings += message) += '\n';
   };
   return Model(kModel, {.settings = settings, .on_warning = collect});
-}
-
-std::string error_of(const std::function<void()>& body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
 }
 
 double logprob(const float* row, int32_t id) {

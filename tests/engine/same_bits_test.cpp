@@ -16,7 +16,7 @@ namespace {
 
 using Ids = std::vector<int32_t>;
 
-Ids random_ids(size_t count, uint32_t seed) {
+Ids any_ids(size_t count, uint32_t seed) {
   std::mt19937 random(seed);
   Ids ids(count);
   for (int32_t& id : ids) id = static_cast<int32_t>(random() % 64);
@@ -105,7 +105,7 @@ Sampled sample(Engine& engine, const Ids& prompt, int tokens) {
 
 // Runs `body` while another sequence decodes: a request made inside a callback shares its steps.
 void beside_another(Engine& engine, const std::function<void()>& body) {
-  engine.generate(random_ids(3, 99), {.max_tokens = 200}, [&](std::span<NewToken>) {
+  engine.generate(any_ids(3, 99), {.max_tokens = 200}, [&](std::span<NewToken>) {
     body();
     return false;
   });
@@ -114,8 +114,8 @@ void beside_another(Engine& engine, const std::function<void()>& body) {
 TEST(SameBits, InEveryFormatForAnyThreadsChunkAndBatch) {
   const ScratchFolder folder;
   write_wide_model(folder);
-  const Ids ids = random_ids(19, 1);
-  const Ids prompt = random_ids(9, 2);
+  const Ids ids = any_ids(19, 1);
+  const Ids prompt = any_ids(9, 2);
   std::set<DType> types;
   for (const std::string& format : quantize_names()) {
     SCOPED_TRACE(format);
@@ -138,7 +138,7 @@ TEST(SameBits, InEveryFormatForAnyThreadsChunkAndBatch) {
 
 TEST(SameBits, AcrossBlocksAndSegmentsForAnyPagesCachedOrNot) {
   const LoadedModel model = load_converted("fixtures/llama", "q8_0");
-  const Ids prompt = random_ids(kSegmentPositions - 3, 3);
+  const Ids prompt = any_ids(kSegmentPositions - 3, 3);
   const Sampled expected = sample(*make_engine(model, {.threads = 1}), prompt, 8);
   ASSERT_EQ(expected.ids.size(), 8U);
   Ids fork(prompt.begin(), prompt.begin() + 150);
@@ -159,7 +159,7 @@ TEST(SameBits, ForManyThreadsThatCompeteForPages) {
   const LoadedModel model = load_converted("fixtures/llama", "q4_0");
   const auto alone = make_engine(model, {.threads = 1});
   const auto shared = make_engine(model, {.threads = 1, .chunk = 16}, 3 * kBlockPositions);
-  const auto prompt_of = [](int caller) { return random_ids(50 + caller, caller / 2); };
+  const auto prompt_of = [](int caller) { return any_ids(50 + caller, caller / 2); };
   std::vector<Sampled> results(5);
   std::vector<std::thread> callers;
   for (int caller = 0; caller < 5; ++caller) {

@@ -189,9 +189,9 @@ Case plain_case(const LoadedModel& model, const TokenRequest& request, const std
 }
 
 // No plain run ever has token 7.
-class FailsOnSeven final : public Executor {
+class FailsAtSeven final : public Executor {
  public:
-  explicit FailsOnSeven(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
+  explicit FailsAtSeven(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
 
   void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* timings) override {
     inner_->run(step, result, timings);
@@ -224,7 +224,7 @@ TEST(Drafts, AFaultInADraftedRowIsNotTheRequests) {
     const Case one = plain_case(model, request, "cpu");
     for (const bool stands_in : {false, true}) {
       Runtime fragile = runtime_of(model, "cpu");
-      fragile.executor = std::make_unique<FailsOnSeven>(std::move(fragile.executor));
+      fragile.executor = std::make_unique<FailsAtSeven>(std::move(fragile.executor));
       int asked = 0;
       Engine engine(stands_in ? GpuStandIn::wrap(std::move(fragile)) : std::move(fragile), warnings_of({}),
                     always(std::make_unique<Scripted>([&](const Job&) {
@@ -261,7 +261,7 @@ TEST(Drafts, AGpuKeepsRunningAheadWhereGuessesDoNotPay) {
   EXPECT_EQ(outcome.gpu->batched_steps, 40);
 }
 
-constexpr char kSchema[] = R"({"type": "array", "minItems": 3, "maxItems": 3, "items": {"type": "object",
+constexpr char kListSchema[] = R"({"type": "array", "minItems": 3, "maxItems": 3, "items": {"type": "object",
   "properties": {"the harbour": {"type": "boolean"}, "its lighthouse": {"enum": [1, 22, 333]}},
   "required": ["the harbour", "its lighthouse"], "additionalProperties": false}})";
 
@@ -270,15 +270,15 @@ TEST(Drafts, WrongGuessesDoNotMoveAGrammar) {
   const std::optional<grammar::Compiler> compiler(std::in_place,
                                                   *load_text(*open_model("fixtures/llama"), {}).tokenizer);
   TokenRequest request = seeded_request(150);
-  request.grammar = completion_grammar(kSchema, compiler);
+  request.grammar = completion_grammar(kListSchema, compiler);
   const std::vector<Case> cases{plain_case(model, request)};
   Engine engine(runtime_of(model), warnings_of({}), always(std::make_unique<Unreliable>(cases, 3)));
   expect_plain_replies(engine, cases);
   EXPECT_GT(engine.status().accepted_tokens, 20);
 }
 
-Model load(const std::string& draft, const std::string& name = "fixtures/llama",
-           std::vector<Setting> settings = {}) {
+Model load_with_draft(const std::string& draft, const std::string& name = "fixtures/llama",
+                      std::vector<Setting> settings = {}) {
   settings.insert(settings.begin(),
                   {{"engine.threads", "1"}, {"speculative.draft", draft}, {"speculative.adaptive", "false"}});
   return Model(name, {.settings = settings});
@@ -293,15 +293,15 @@ void expect_same(const Reply& reply, const Reply& plain) {
 TEST(Drafts, AGrammarsForcedTokensAreAccepted) {
   const GenerateOptions options{
       .seed = 2, .schema = R"({"const": "a text that nobody could foretell"})", .logprobs = true};
-  const Reply reply = load("lookup").complete("a", options);
-  expect_same(reply, load("none").complete("a", options));
+  const Reply reply = load_with_draft("lookup").complete("a", options);
+  expect_same(reply, load_with_draft("none").complete("a", options));
   EXPECT_GT(reply.stats.accepted_tokens, reply.stats.generated_tokens / 2);
 }
 
 TEST(Drafts, AStopTextEndsTheReplyInTheMiddleOfADraft) {
-  const Model plain = load("lookup", "fixtures/llama", {{"generation.useSpeculative", "false"}});
-  const Model drafted = load("fixtures/llama");
-  GenerateOptions options{.seed = 3, .schema = kSchema, .logprobs = true, .top = 2};
+  const Model plain = load_with_draft("lookup", "fixtures/llama", {{"generation.useSpeculative", "false"}});
+  const Model drafted = load_with_draft("fixtures/llama");
+  GenerateOptions options{.seed = 3, .schema = kListSchema, .logprobs = true, .top = 2};
   for (const char* stop : {"harb", "lighthouse", "}"}) {
     options.stop = {stop};
     const Reply reply = drafted.complete("a", options);
@@ -312,7 +312,8 @@ TEST(Drafts, AStopTextEndsTheReplyInTheMiddleOfADraft) {
 }
 
 TEST(Drafts, TheSettingBoundsEachDraft) {
-  const Model model = load("fixtures/llama", "fixtures/llama", {{"speculative.numDraftTokens", "3"}});
+  const Model model =
+      load_with_draft("fixtures/llama", "fixtures/llama", {{"speculative.numDraftTokens", "3"}});
   const Reply reply =
       model.complete("a", {.max_tokens = 41, .temperature = 5, .seed = 1, .ignore_eos = true});
   EXPECT_EQ(reply.stats.accepted_tokens, 30);
@@ -325,10 +326,10 @@ TEST(Drafts, ASourceThatCannotServeIsRefused) {
   const size_t x = tokenizer.find("\"X\":"), y = tokenizer.find("\"Y\":");
   std::swap(tokenizer.at(x + 1), tokenizer.at(y + 1));
   other.write("tokenizer.json", tokenizer);
-  EXPECT_THAT(error_of([&] { load(other.path()); }), HasSubstr("has a different tokenizer"));
-  EXPECT_THAT(error_of([&] { load("fixtures/lfm2"); }), HasSubstr("has a different tokenizer"));
-  EXPECT_THAT(error_of([&] { load("fixtures/bert"); }), HasSubstr("is an encoder"));
-  EXPECT_THAT(error_of([&] { load("mtp"); }), HasSubstr("has no multi-token-prediction layer"));
+  EXPECT_THAT(error_of([&] { load_with_draft(other.path()); }), HasSubstr("has a different tokenizer"));
+  EXPECT_THAT(error_of([&] { load_with_draft("fixtures/lfm2"); }), HasSubstr("has a different tokenizer"));
+  EXPECT_THAT(error_of([&] { load_with_draft("fixtures/bert"); }), HasSubstr("is an encoder"));
+  EXPECT_THAT(error_of([&] { load_with_draft("mtp"); }), HasSubstr("has no multi-token-prediction layer"));
 }
 
 // Runs a model and its prediction layer from the start each time, in single steps.
@@ -448,8 +449,11 @@ TEST(PredictionLayer, DraftsFromTheStatesOfAcceptedTokensAlone) {
 TEST(PredictionLayer, IsChosenByName) {
   const GenerateOptions options{
       .max_tokens = 30, .temperature = 2, .seed = 1, .ignore_eos = true, .logprobs = true};
-  const Reply reply = load("mtp", "fixtures/qwen35-moe-gguf/model.gguf").complete(random_ids(9, 1), options);
-  expect_same(reply, load("none", "fixtures/qwen35-moe-gguf/model.gguf").complete(random_ids(9, 1), options));
+  const Reply reply =
+      load_with_draft("mtp", "fixtures/qwen35-moe-gguf/model.gguf").complete(random_ids(9, 1), options);
+  expect_same(
+      reply,
+      load_with_draft("none", "fixtures/qwen35-moe-gguf/model.gguf").complete(random_ids(9, 1), options));
   EXPECT_GT(reply.stats.drafted_tokens, 30);
 }
 

@@ -8,9 +8,7 @@ if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/absent.cpp$")
 
-  if(ISOTONE_UNITY)
-    isotone_unite(sources)
-  endif()
+  isotone_unite(sources)
   # The kernels are compiled once for each set. Later GPUs compile the Ampere set's PTX when they load it.
   function(compile_kernels unit name is_hopper targets)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}_${unit}.o)

@@ -8,7 +8,7 @@ namespace isotone::cuda {
 namespace {
 
 constexpr std::string_view kScratch = "the adapters' activations";
-constexpr int64_t kAlignment = 256;
+constexpr int64_t kAdapterAlignment = 256;
 
 // Both matrices as PlacedLowRank has them, one after the other.
 struct Arrangement {
@@ -21,7 +21,7 @@ struct Arrangement {
         stride(round_up<int64_t>(columns, 4)) {}
 
   int64_t floats() const { return ranks * (stride + rows); }
-  int64_t bytes() const { return round_up(byte_size(DType::f32, floats()), kAlignment); }
+  int64_t bytes() const { return round_up(byte_size(DType::f32, floats()), kAdapterAlignment); }
 
   std::vector<float> arrange(const LowRank& low) const {
     std::vector<float> both(floats());
@@ -52,7 +52,7 @@ std::unique_ptr<Adapters::Resident> Adapters::upload(
   resident->source = adapter;
   std::vector<PlacedLowRank> placed(adapter->weights.size());
   const int64_t index_bytes =
-      round_up<int64_t>(std::ssize(placed) * int64_t{sizeof(PlacedLowRank)}, kAlignment);
+      round_up<int64_t>(std::ssize(placed) * int64_t{sizeof(PlacedLowRank)}, kAdapterAlignment);
   int64_t bytes = index_bytes;
   for (WeightId weight = 0; weight < std::ssize(placed); ++weight) {
     if (adapter->weights[weight].rank == 0) continue;

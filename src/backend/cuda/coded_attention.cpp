@@ -50,7 +50,8 @@ bool launch_rounds(const Frame& frame, CodedAttentionArguments arguments) {
 }
 
 // Tiles take about half of the shared memory, and codes on their way the rest.
-void launch_tasks(const Frame& frame, CodedAttentionArguments arguments, const TaskList* list, bool large) {
+void launch_coded_tasks(const Frame& frame, CodedAttentionArguments arguments, const TaskList* list,
+                        bool large) {
   constexpr int kScoreBytes = 4096;  // what the small kernel declares beyond any other
   constexpr int kMostTiles = 12;
   Device& device = frame.device;
@@ -139,9 +140,9 @@ void launch_coded_attention(const Frame& frame, const AttentionArguments& attent
   }
   const bool wide = coded.dim > kWidestLargeHead;
   if (shape.has_small_tasks && !launch_rounds(frame, arguments))
-    launch_tasks(frame, arguments, frame.step.small_tasks, /*large=*/false);
+    launch_coded_tasks(frame, arguments, frame.step.small_tasks, /*large=*/false);
   if (shape.has_large_tasks)
-    launch_tasks(frame, arguments, wide ? frame.step.wide_tasks : frame.step.large_tasks, !wide);
+    launch_coded_tasks(frame, arguments, wide ? frame.step.wide_tasks : frame.step.large_tasks, !wide);
   const CodedKernels& kernels = frame.device.kernels().coded;
   if (shape.has_partials) {
     frame.device.launch(

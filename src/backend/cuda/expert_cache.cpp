@@ -10,7 +10,7 @@
 namespace isotone::cuda {
 namespace {
 
-constexpr std::string_view kPurpose = "the expert cache";
+constexpr std::string_view kExpertsPurpose = "the expert cache";
 
 int64_t largest_expert(const std::vector<CachedLayer>& layers) {
   int64_t bytes = 0;
@@ -50,9 +50,9 @@ ExpertCache::ExpertCache(Device& device, Loader& loader, const Program& program,
       layers_(std::move(layers)),
       slot_bytes_(largest_expert(layers_)),
       host_(device),
-      slots_(device, kPurpose),
-      transit_(device, kPurpose),
-      shifts_(device, kPurpose) {
+      slots_(device, kExpertsPurpose),
+      transit_(device, kExpertsPurpose),
+      shifts_(device, kExpertsPurpose) {
   int experts = 0;
   int active = 0;
   for (const CachedLayer& layer : layers_) {

@@ -11,7 +11,7 @@
 namespace isotone::cuda {
 namespace {
 
-constexpr int64_t kFloat = sizeof(float);
+constexpr int64_t kFloatBytes = sizeof(float);
 // What the driver keeps for the kernels and for a full set of graphs.
 constexpr int64_t kDriverHostBytes = 256 * kMebibyte;
 // Each of the executor's allocations is rounded up, and the step's table and the counters are small.
@@ -72,7 +72,8 @@ class Tally {
     for (const WeightId weight : weights_of(operation.action)) {
       const Matrix& found = matrix(weight);
       // The biases of experts are filled up to whole bands.
-      if (kinds_[weight] == WeightKind::fixed) total_.fixed += round_up(found.bytes(), kBandRows * kFloat);
+      if (kinds_[weight] == WeightKind::fixed)
+        total_.fixed += round_up(found.bytes(), kBandRows * kFloatBytes);
     }
     if (const auto* embed = std::get_if<Embed>(&operation.action)) {
       add_table(embed->table);
@@ -84,7 +85,7 @@ class Tally {
       add_experts(*experts, are_narrowed(program_, operation, options_, gpu_options_));
     } else if (const auto* rope = std::get_if<Rope>(&operation.action)) {
       total_.fixed +=
-          round_up(kFloat * std::ssize(program_.rotaries[rope->rotary].frequencies), kWeightAlignment);
+          round_up(kFloatBytes * std::ssize(program_.rotaries[rope->rotary].frequencies), kWeightAlignment);
     } else if (const auto* attention = std::get_if<Attention>(&operation.action)) {
       const int head_dim = program_.cache_layers[attention->cache_layer].head_dim;
       const int heads = program_.values[attention->output].width / head_dim;
@@ -150,15 +151,15 @@ class Tally {
     const int64_t outputs = round_capacity(std::min(gpu_options_.max_outputs, options_.max_rows));
     const int64_t draws = round_capacity(std::min(gpu_options_.max_draws, options_.max_rows));
     const int64_t result_width = program_.values[program_.result].width;
-    int64_t bytes = kFloat * (rows * places.row_floats[0] + outputs * places.row_floats[1]) +
-                    round_up<int64_t>(rows, kLargestTile) * (kFloat + 2 * narrow_columns_) +
-                    kPartialSumBytes + kFloat * kMostPartialRows * partial_floats_;
+    int64_t bytes = kFloatBytes * (rows * places.row_floats[0] + outputs * places.row_floats[1]) +
+                    round_up<int64_t>(rows, kLargestTile) * (kFloatBytes + 2 * narrow_columns_) +
+                    kPartialSumBytes + kFloatBytes * kMostPartialRows * partial_floats_;
     if (gpu_options_.max_draws > 0)
       bytes += draws * (int64_t{sizeof(Survey)} + result_width * int64_t{sizeof(uint64_t)});
     if (active_ == 0) return bytes;
     const int64_t places_count = rows * active_ + experts_ * kPlaceMultiple + 2 * kLargeExpertTile;
     return bytes + places_count * (2 * int64_t{sizeof(Choice)} + 2 * expert_columns_ +
-                                   kFloat * (hidden_floats_ + output_floats_));
+                                   kFloatBytes * (hidden_floats_ + output_floats_));
   }
 
   const Program& program_;
@@ -193,7 +194,7 @@ Footprint cuda_footprint(const Program& program, const ExecutorOptions& options,
 
 int64_t cuda_rarely_used(const Program& program, const GpuOptions& gpu_options) {
   const int64_t draw_bytes =
-      (cuda::kFloat + int64_t{sizeof(uint64_t)}) * program.values[program.result].width;
+      (cuda::kFloatBytes + int64_t{sizeof(uint64_t)}) * program.values[program.result].width;
   const int64_t graph_bytes = gpu_options.graphs ? cuda::kGraphBytes - cuda::kDriverUnit : 0;
   return graph_bytes + cuda::kSmallBuffers + std::max(gpu_options.max_draws - 1, 0) * draw_bytes;
 }

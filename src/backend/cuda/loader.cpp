@@ -9,7 +9,7 @@
 namespace isotone::cuda {
 namespace {
 
-constexpr std::string_view kPurpose = "loading the weights";
+constexpr std::string_view kLoadingPurpose = "loading the weights";
 
 uint8_t* advance(uint8_t* address, int64_t bytes) { return address == nullptr ? nullptr : address + bytes; }
 
@@ -64,8 +64,8 @@ Loader::Loader(Device& device, const Program& program, int threads)
     : device_(device),
       batch_bytes_(loading_batch_bytes(program)),
       pool_(std::make_unique<ThreadPool>(threads)),
-      rows_(device, kPurpose),
-      packed_(device, kPurpose) {}
+      rows_(device, kLoadingPurpose),
+      packed_(device, kLoadingPurpose) {}
 
 void Loader::end_of_loading(bool direct_reads) {
   flush();

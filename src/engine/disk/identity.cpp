@@ -30,13 +30,31 @@ constexpr int64_t kSettledNanoseconds = 2'000'000'000;
 
 // The settings, by the start of their keys, that cannot change those bits, or do so only through the
 // program and the kernel set. Any other setting counts, so a new one is safe until it is listed.
-constexpr auto kIrrelevant = std::to_array<std::string_view>(
-    {"adapters", "batching.", "chatTemplate.", "engine.chunk", "engine.device", "engine.maxSequences",
-     "engine.memory", "engine.gpuMemory", "largeWeights.enabled", "largeWeights.lmHeadChunkRows",
-     "largeWeights.safetyRatio",
-     "engine.mixedChunk", "engine.threads", "generation.", "kernelPath", "kvcache.directory",
-     "kvcache.layout", "kvcache.maxSeqLen", "kvcache.pageSize", "kvcache.totalPositions", "moe.cache.",
-     "learning.", "sampling.", "speculative.", "tokenizer."});
+constexpr auto kIrrelevant = std::to_array<std::string_view>({"adapters",
+                                                              "batching.",
+                                                              "chatTemplate.",
+                                                              "engine.chunk",
+                                                              "engine.device",
+                                                              "engine.maxSequences",
+                                                              "engine.memory",
+                                                              "engine.gpuMemory",
+                                                              "largeWeights.enabled",
+                                                              "largeWeights.lmHeadChunkRows",
+                                                              "largeWeights.safetyRatio",
+                                                              "engine.mixedChunk",
+                                                              "engine.threads",
+                                                              "generation.",
+                                                              "kernelPath",
+                                                              "kvcache.directory",
+                                                              "kvcache.layout",
+                                                              "kvcache.maxSeqLen",
+                                                              "kvcache.pageSize",
+                                                              "kvcache.totalPositions",
+                                                              "moe.cache.",
+                                                              "learning.",
+                                                              "sampling.",
+                                                              "speculative.",
+                                                              "tokenizer."});
 
 std::set<std::string> list_files(const Checkpoint& checkpoint) {
   std::set<std::string> files;

@@ -10,7 +10,7 @@ constexpr double kAssumedRoundCost = 0.1;  // of a plain step
 constexpr int kWarmUpRounds = 5;
 constexpr int kForesight = 4;  // rounds, since one draft may not pay where several do
 constexpr float kHopeWhenProbing = 0.9F;
-constexpr float kLeastChance = 0.1F;
+constexpr float kLeastRoundChance = 0.1F;
 
 }  // namespace
 
@@ -79,7 +79,7 @@ bool Speculator::run_round() {
       seat.kept = draft.size();
       added = true;
     }
-    if (!useful || seat.kept == seat.most || (options_.adapts && draft.chance() < kLeastChance))
+    if (!useful || seat.kept == seat.most || (options_.adapts && draft.chance() < kLeastRoundChance))
       seat.hope = 0;
   }
   return added;

@@ -18,7 +18,6 @@ constexpr int kLeastContext = 512;
 constexpr int kLeastChunk = 16;
 // Up to here, a context is worth a quarter of the memory that weights could have had.
 constexpr int kUsefulContext = 4096;
-constexpr int64_t kMebibyte = 1 << 20;
 constexpr int64_t kBaseMargin = 2 * kMebibyte;
 
 // The longest context that `fits`: `most`, or a multiple of `unit` above `least`, or failing that `least`.

@@ -15,7 +15,6 @@ namespace {
 
 constexpr int kGpuChunk = 2048;
 constexpr int kGpuMixedChunk = 1024;
-constexpr int64_t kMebibyte = 1 << 20;
 
 // About a quarter of a second's work, but enough rows for the kernels to run near their best.
 int choose_mixed_chunk(const Program& program, int threads) {

@@ -12,6 +12,8 @@
 
 namespace isotone {
 
+constexpr int64_t kMebibyte = 1 << 20;
+
 // A model that is about to be compiled.
 struct Demand {
   const Program& program;

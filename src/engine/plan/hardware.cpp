@@ -17,7 +17,6 @@ namespace {
 
 constexpr int64_t kGibibyte = int64_t{1} << 30;
 constexpr double kGiga = 1e9;
-constexpr double kUsualDisk = 2 * kGiga;
 constexpr size_t kMaxProfileBytes = 1 << 20;
 constexpr int64_t kMostMemory = int64_t{1} << 50;
 

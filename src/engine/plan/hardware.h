@@ -7,6 +7,9 @@
 
 namespace isotone {
 
+// Bytes a second, where a disk's speed is neither given nor measured.
+constexpr double kUsualDisk = 2e9;
+
 struct Hardware {
   struct Gpu {
     int64_t memory = 0;

@@ -19,7 +19,6 @@ constexpr int64_t kFileSampleBytes = 96 << 20;
 constexpr int64_t kPrefillSampleBytes = 12 << 20;  // for each thread
 constexpr int kPrefillRows = 256;
 constexpr int kRowUnit = 32;
-constexpr double kUsualDisk = 2e9;
 
 class Blank final : public Matrix::Source {
  public:

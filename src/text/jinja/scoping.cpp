@@ -39,7 +39,8 @@ class Mentions {
     } else if (unconditional && target.kind == Expression::Kind::variable &&
                !has(target.value.text().bytes())) {
       const Expression undefined{.line = target.line, .value = Undefined{target.value.text()}};
-      hiding_.push_back({.kind = StatementKind::assign, .line = target.line, .expressions = {target, undefined}});
+      hiding_.push_back(
+          {.kind = StatementKind::assign, .line = target.line, .expressions = {target, undefined}});
     }
     note(target);
   }
@@ -48,12 +49,14 @@ class Mentions {
     for (Statement& statement : body) {
       const std::vector<Expression>& expressions = statement.expressions;
       const StatementKind kind = statement.kind;
-      if (kind == StatementKind::print || kind == StatementKind::branch || kind == StatementKind::filter_block) {
+      if (kind == StatementKind::print || kind == StatementKind::branch ||
+          kind == StatementKind::filter_block) {
         for (const Expression& expression : expressions) note(expression);
       } else if (kind != StatementKind::assign_block) {
         for (size_t at = 1; at < expressions.size(); at += 2) note(expressions[at]);
       }
-      if (kind == StatementKind::assign || kind == StatementKind::assign_block || kind == StatementKind::macro) {
+      if (kind == StatementKind::assign || kind == StatementKind::assign_block ||
+          kind == StatementKind::macro) {
         note_target(expressions[0], unconditional);
       }
       if (kind == StatementKind::branch) {
