@@ -40,8 +40,8 @@ GgufVocabulary read_vocabulary(const Field& metadata) {
   }
   for (const double score : scores.numbers()) {
     if (std::isnan(score)) scores.expected("a list without NaN");
-    constexpr double kLargest = std::numeric_limits<float>::max();
-    vocabulary.scores.push_back(static_cast<float>(std::clamp(score, -kLargest, kLargest)));
+    constexpr double kLargestScore = std::numeric_limits<float>::max();
+    vocabulary.scores.push_back(static_cast<float>(std::clamp(score, -kLargestScore, kLargestScore)));
   }
   for (const double type : types.numbers()) {
     if (std::isnan(type) || std::abs(type) > 255) types.expected("a list of token types");

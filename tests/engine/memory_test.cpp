@@ -174,7 +174,7 @@ TEST(MemoryAccount, LendsWhatIsLeftAndGetsItBack) {
   EXPECT_EQ(spare_memory(), kMega);
   EXPECT_TRUE(has(error_of([&] { account->take(2 * kMega, "another"); }), "engine.memoryReserve=4M"));
   first.reset();
-  EXPECT_EQ(error_of([&] { account->take(3 * kMega, "another"); }), "no error");
+  EXPECT_EQ(error_of([&] { account->take(3 * kMega, "another"); }), "");
 }
 
 TEST(FreeMemory, IsTheLeastThatAnyControlGroupHasLeft) {
