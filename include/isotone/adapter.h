@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct FloatTensor {
@@ -48,3 +49,4 @@ struct AdapterUse {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

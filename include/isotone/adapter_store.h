@@ -10,6 +10,7 @@
 
 #include "isotone/adapter.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 // Whether an adapter tells which held-out answer belongs to which question.
@@ -94,3 +95,4 @@ class AdapterStore {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

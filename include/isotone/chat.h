@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct Tool {
@@ -37,3 +38,4 @@ struct Message {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 
 #include "isotone/adapter.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct DeltaOptions {
@@ -52,3 +53,4 @@ class DeltaCoder {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -11,6 +11,7 @@
 
 #include "isotone/model.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 enum class ModelKind { generator, embedder, cross_encoder };
@@ -57,3 +58,4 @@ class Embedder {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 // Its message is one line that names the cause and, where there is one, the remedy.
@@ -25,3 +26,4 @@ class Error : public std::runtime_error {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

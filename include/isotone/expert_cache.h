@@ -9,6 +9,7 @@
 
 #include "isotone/model.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct ExpertId {
@@ -66,3 +67,4 @@ class ExpertCache {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include "isotone/adapter.h"
 #include "isotone/chat.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 // The logits behind one new token, before any sampling setting touched them.
@@ -183,3 +184,4 @@ struct Reply {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include "isotone/adapter.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 // The first whole number between dots in a tensor's name, such as 3 in model.layers.3.mlp.up_proj.weight.
@@ -44,3 +45,4 @@ class LayerScheduler {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -14,6 +14,7 @@
 #include "isotone/model.h"
 #include "isotone/training.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 // The callbacks run on the learner's thread.
@@ -57,3 +58,4 @@ class Learner {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 #include "isotone/error.h"
 #include "isotone/generation.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct Setting {
@@ -122,3 +123,4 @@ class Model {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 
 #include "isotone/model.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct PlanOptions {
@@ -58,3 +59,4 @@ MemoryPlan plan(const std::string& name, const LoadOptions& load, const PlanOpti
 std::optional<int64_t> spare_memory();
 
 }  // namespace isotone
+#pragma GCC visibility pop

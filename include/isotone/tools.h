@@ -8,6 +8,7 @@
 
 #include "isotone/model.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct Description {
@@ -58,3 +59,4 @@ struct Benchmark {
 Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOptions& options);
 
 }  // namespace isotone
+#pragma GCC visibility pop

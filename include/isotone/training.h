@@ -13,6 +13,7 @@
 #include "isotone/adapter.h"
 #include "isotone/model.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 // Exactly one of: messages, whose assistant's turns are learned; a prompt and the completion that is
@@ -72,3 +73,4 @@ class Trainer {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include "isotone/training.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 struct TrainingReport {
@@ -44,3 +45,4 @@ struct TrainingOptions {
 TrainingReport train(const std::string& model, const std::string& data, const TrainingOptions& options);
 
 }  // namespace isotone
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "isotone/adapter.h"
 
+#pragma GCC visibility push(default)
 namespace isotone {
 
 class UpdateBuffer {
@@ -29,3 +30,4 @@ class UpdateBuffer {
 };
 
 }  // namespace isotone
+#pragma GCC visibility pop

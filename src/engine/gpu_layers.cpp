@@ -49,7 +49,7 @@ std::unique_ptr<Executor> make_split_executor(const SplitProgram& split, const E
   on_cpu.kernel_path.clear();
   std::unique_ptr<Executor> back = make_gpu_executor(split.back, options, gpu_options, settings, warn);
   return join_executors(make_executor(split.front, cpu_part_options(options), on_cpu, warn), std::move(back),
-                        split.front.values[split.front.result].width);
+                        split.front);
 }
 
 }  // namespace isotone

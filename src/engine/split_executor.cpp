@@ -25,10 +25,11 @@ bool run_part(Executor& executor, const std::function<bool()>& wanted, const Ste
 
 class SplitExecutor final : public StoppableExecutor {
  public:
-  SplitExecutor(std::unique_ptr<Executor> front, std::unique_ptr<Executor> back, int width)
+  SplitExecutor(std::unique_ptr<Executor> front, std::unique_ptr<Executor> back, const Program& first)
       : front_(std::move(front)),
         back_(std::move(back)),
-        width_(width),
+        width_(first.values[first.result].width),
+        front_cache_layers_(static_cast<int>(first.cache_layers.size())),
         front_kernels_(static_cast<int>(front_->kernels().size())) {}
 
   bool run_while(const std::function<bool()>& wanted, const Step& step, std::span<float> result,
@@ -69,6 +70,11 @@ class SplitExecutor final : public StoppableExecutor {
   void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
     divide(&Executor::import_part, part, index, bytes);
   }
+  void read_cache(int cache_layer, const StepSequence& range, std::span<float> keys,
+                  std::span<float> values) override {
+    if (cache_layer < front_cache_layers_) return front_->read_cache(cache_layer, range, keys, values);
+    back_->read_cache(cache_layer - front_cache_layers_, range, keys, values);
+  }
 
   std::vector<std::vector<int64_t>> expert_counts() const override {
     return joined(front_->expert_counts(), back_->expert_counts());
@@ -98,6 +104,7 @@ class SplitExecutor final : public StoppableExecutor {
   std::unique_ptr<Executor> front_;
   std::unique_ptr<Executor> back_;
   size_t width_;
+  int front_cache_layers_;
   int front_kernels_;
   std::vector<int32_t> every_row_;
   std::vector<float> passed_;
@@ -106,8 +113,8 @@ class SplitExecutor final : public StoppableExecutor {
 }  // namespace
 
 std::unique_ptr<StoppableExecutor> join_executors(std::unique_ptr<Executor> front,
-                                                  std::unique_ptr<Executor> back, int width) {
-  return std::make_unique<SplitExecutor>(std::move(front), std::move(back), width);
+                                                  std::unique_ptr<Executor> back, const Program& first) {
+  return std::make_unique<SplitExecutor>(std::move(front), std::move(back), first);
 }
 
 }  // namespace isotone

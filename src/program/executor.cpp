@@ -53,6 +53,11 @@ void Executor::import_part(CachePart /*part*/, int32_t /*index*/, std::span<cons
   fail_no_export(*this);
 }
 
+void Executor::read_cache(int /*cache_layer*/, const StepSequence& /*range*/, std::span<float> /*keys*/,
+                          std::span<float> /*values*/) {
+  fail_no_export(*this);
+}
+
 Work count_work(const Program& program, const Action& action, const Step& step, DType kv_type,
                 const KvStore& kv_store) {
   if (const auto* attention = std::get_if<Attention>(&action)) {

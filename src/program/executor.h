@@ -74,6 +74,11 @@ class Executor {
   virtual void export_part(CachePart part, int32_t index, std::span<std::byte> bytes);
   virtual void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes);
 
+  // Fills both, [range.rows, kv_heads * head_dim], with what a layer of a float store holds of those
+  // positions.
+  virtual void read_cache(int cache_layer, const StepSequence& range, std::span<float> keys,
+                          std::span<float> values);
+
   // For each Experts operation in turn, how many rows have chosen each expert so far.
   virtual std::vector<std::vector<int64_t>> expert_counts() const { return {}; }
   // Null unless experts are loaded as they are needed.

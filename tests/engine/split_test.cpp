@@ -17,7 +17,7 @@ const ExecutorOptions kOptions{.max_rows = 80, .cache_blocks = 4, .window_blocks
 std::unique_ptr<Executor> compile_split(const Program& program, int first_back_layer) {
   const SplitProgram split = split_layers(program, first_back_layer);
   return join_executors(make_cpu_executor(split.front, kOptions), make_cpu_executor(split.back, kOptions),
-                        split.front.values[split.front.result].width);
+                        split.front);
 }
 
 // The logits of the last of tokens [first, end), with every pool's places as `blocks` and `state` name them.

@@ -98,6 +98,10 @@ class CpuExecutor final : public StoppableExecutor {
     if (part != CachePart::state) return machine_.cache.restore(part, index, bytes);
     std::copy(bytes.begin(), bytes.end(), state_bytes(index).begin());
   }
+  void read_cache(int cache_layer, const StepSequence& range, std::span<float> keys,
+                  std::span<float> values) override {
+    machine_.cache.read_range(cache_layer, range, keys, values);
+  }
 
   std::vector<std::vector<int64_t>> expert_counts() const override { return machine_.expert_counts; }
   ExpertControl* expert_cache() override {

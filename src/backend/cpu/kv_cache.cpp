@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "program/kv_layout.h"
+#include "tensor/codec.h"
 
 namespace isotone::cpu {
 namespace {
@@ -64,6 +65,24 @@ HeadCache KvCache::find(const Form& form, int kv_head) const {
 
 void KvCache::begin(const Step& step) {
   if (basis_ != nullptr) basis_->begin(step);
+}
+
+void KvCache::read_range(int layer, const StepSequence& range, std::span<float> keys,
+                         std::span<float> values) const {
+  const int64_t dim = layers_[layer].form.shape.head_dim;
+  const int64_t heads = std::ssize(keys) / dim / std::max(range.rows, 1);
+  for (int64_t index = 0; index < range.rows * heads; ++index) {
+    const HeadCache cache = head(layer, static_cast<int>(index % heads));
+    const int64_t position = range.first_position + index / heads;
+    const std::byte* block =
+        cache.base + blocks(layer, range)[position / kBlockPositions] * cache.block_stride;
+    const DType type = cache.f32 ? DType::f32 : DType::f16;
+    const int64_t slot = position % kBlockPositions;
+    for (int64_t i = 0; i < dim; ++i)
+      decode(type, block + byte_size(type, i * kBlockPositions + slot), keys.subspan(index * dim + i, 1));
+    decode(type, block + byte_size(type, dim * kBlockPositions + slot * cache.padded_dim),
+           values.subspan(index * dim, dim));
+  }
 }
 
 void KvCache::copy(CachePart part, int32_t from, int32_t to) {

@@ -28,6 +28,8 @@ class KvCache {
   const BasisRows* basis() const { return basis_.get(); }
 
   void begin(const Step& step);
+  // As Executor::read_cache().
+  void read_range(int layer, const StepSequence& range, std::span<float> keys, std::span<float> values) const;
 
   // The rest take a block or a window block.
   void copy(CachePart part, int32_t from, int32_t to);

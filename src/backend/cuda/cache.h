@@ -45,6 +45,7 @@ class Cache {
   int64_t part_bytes(CachePart part) const;
   void export_part(CachePart part, int32_t index, std::span<std::byte> bytes);
   void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes);
+  void read_range(int cache_layer, const StepSequence& range, std::span<float> keys, std::span<float> values);
 
   // In floats from the start of a slot.
   int64_t state_offset(int state_layer) const { return state_offsets_[state_layer]; }

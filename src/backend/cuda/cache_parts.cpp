@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "backend/cuda/cache.h"
+#include "backend/cuda/kernels/layout.h"
+#include "tensor/codec.h"
 
 namespace isotone::cuda {
 
@@ -62,6 +64,34 @@ void Cache::import_part(CachePart part, int32_t index, std::span<const std::byte
       copy(row < 0 ? nullptr : basis_row(row), layout_.basis_row_bytes);
   }
   check(cudaStreamSynchronize(device_.stream()));
+}
+
+void Cache::read_range(int cache_layer, const StepSequence& range, std::span<float> keys,
+                       std::span<float> values) {
+  const LayerPlace& place = layer(cache_layer);
+  const bool windowed = place.storage.in_window_pool;
+  const DType type = place.view.is_f32 ? DType::f32 : DType::f16;
+  const int64_t side = int64_t{kBlockPositions} * place.view.padded_dim;
+  const int64_t dim = std::ssize(keys) / place.view.kv_heads / std::max(range.rows, 1);
+  std::vector<float> block(2 * side * place.view.kv_heads);
+  std::vector<std::byte> bytes(byte_size(type, std::ssize(block)));
+  size_t next = 0;
+  for (int position = range.first_position; position < range.first_position + range.rows; ++position) {
+    if (position == range.first_position || position % kBlockPositions == 0) {
+      const int32_t number = (windowed ? range.window_blocks : range.blocks)[position / kBlockPositions];
+      const std::byte* from = (windowed ? window_blocks : blocks).address(number) + place.view.layer_offset;
+      check(cudaMemcpyAsync(bytes.data(), from, bytes.size(), cudaMemcpyDeviceToHost, device_.stream()));
+      check(cudaStreamSynchronize(device_.stream()));
+      decode(type, bytes.data(), block);
+    }
+    for (int head = 0; head < place.view.kv_heads; ++head) {
+      for (int i = 0; i < dim; ++i, ++next) {
+        const int64_t at = 2 * side * head + swizzled(position % kBlockPositions, i, kBlockPositions);
+        keys[next] = block[at];
+        values[next] = block[at + side];
+      }
+    }
+  }
 }
 
 }  // namespace isotone::cuda

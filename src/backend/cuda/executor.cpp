@@ -146,6 +146,10 @@ class CudaExecutor final : public GpuExecutor {
   void import_part(CachePart part, int32_t index, std::span<const std::byte> bytes) override {
     cache_.import_part(part, index, bytes);
   }
+  void read_cache(int cache_layer, const StepSequence& range, std::span<float> keys,
+                  std::span<float> values) override {
+    cache_.read_range(cache_layer, range, keys, values);
+  }
 
   ExpertControl* expert_cache() override { return weights_.expert_cache(); }
   // The host finds each token's basis row, so it must know the token.

@@ -117,6 +117,15 @@ const CacheEntry& KvCache::read(int layer, const StepSequence& sequence, int pos
   return slot(hot ? CachePart::window_block : part_of(layer), layer, sequence, position).entry;
 }
 
+void KvCache::read_range(int layer, const StepSequence& range, std::span<float> keys,
+                         std::span<float> values) {
+  for (int row = 0; row < range.rows; ++row) {
+    const CacheEntry& entry = read(layer, range, range.first_position + row, range.first_position + row);
+    std::copy(entry.keys.begin(), entry.keys.end(), &keys[row * entry.keys.size()]);
+    std::copy(entry.values.begin(), entry.values.end(), &values[row * entry.values.size()]);
+  }
+}
+
 int64_t KvCache::block_bytes(CachePart part) const {
   int64_t bytes = 0;
   for (int layer = 0; layer < std::ssize(layers_); ++layer) {

@@ -24,6 +24,8 @@ class KvCache {
   void store(int layer, const StepSequence& sequence, int position, int32_t token, const CacheEntry& entry);
   // As the query at position `reader` sees it.
   const CacheEntry& read(int layer, const StepSequence& sequence, int position, int reader);
+  // As Executor::read_cache().
+  void read_range(int layer, const StepSequence& range, std::span<float> keys, std::span<float> values);
 
   void copy(CachePart part, int32_t from, int32_t to) { blocks_[{part, to}] = blocks_[{part, from}]; }
   int64_t block_bytes(CachePart part) const;

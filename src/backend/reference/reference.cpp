@@ -78,6 +78,10 @@ class ReferenceExecutor final : public Executor {
       bytes = bytes.subspan(row.size());
     }
   }
+  void read_cache(int cache_layer, const StepSequence& range, std::span<float> keys,
+                  std::span<float> values) override {
+    cache_.read_range(cache_layer, range, keys, values);
+  }
 
   std::vector<std::vector<int64_t>> expert_counts() const override {
     std::vector<std::vector<int64_t>> counts;
