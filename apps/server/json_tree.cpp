@@ -12,20 +12,20 @@
 namespace isotone::server {
 namespace {
 
-using Kind = JsonNode::Kind;
+using NodeKind = JsonNode::Kind;
 
 // Takes the events of nlohmann's parser.
 class TreeBuilder {
  public:
-  bool null() { return add(Kind::null, "null"); }
-  bool boolean(bool value) { return add(Kind::flag, value ? "true" : "false"); }
-  bool number_integer(int64_t value) { return add(Kind::number, std::to_string(value)); }
-  bool number_unsigned(uint64_t value) { return add(Kind::number, std::to_string(value)); }
-  bool number_float(double, const std::string& text) { return add(Kind::number, text); }
-  bool string(std::string& text) { return add(Kind::text, std::move(text)); }
+  bool null() { return add(NodeKind::null, "null"); }
+  bool boolean(bool value) { return add(NodeKind::flag, value ? "true" : "false"); }
+  bool number_integer(int64_t value) { return add(NodeKind::number, std::to_string(value)); }
+  bool number_unsigned(uint64_t value) { return add(NodeKind::number, std::to_string(value)); }
+  bool number_float(double, const std::string& text) { return add(NodeKind::number, text); }
+  bool string(std::string& text) { return add(NodeKind::text, std::move(text)); }
   bool binary(nlohmann::json::binary_t&) { return false; }
-  bool start_object(size_t) { return open(Kind::object); }
-  bool start_array(size_t) { return open(Kind::list); }
+  bool start_object(size_t) { return open(NodeKind::object); }
+  bool start_array(size_t) { return open(NodeKind::list); }
   bool end_object() { return end_array(); }
 
   bool end_array() {
@@ -49,7 +49,7 @@ class TreeBuilder {
   JsonNode take() { return std::move(holder_.children.at(0)); }
 
  private:
-  bool add(Kind kind, std::string text) {
+  bool add(NodeKind kind, std::string text) {
     if (++values_ > kMaxJsonValues) {
       throw HttpError(413, fmt::format("the body has more than {} JSON values", kMaxJsonValues));
     }
@@ -57,7 +57,7 @@ class TreeBuilder {
     return true;
   }
 
-  bool open(Kind kind) {
+  bool open(NodeKind kind) {
     if (open_.size() > kMaxJsonNesting) {
       throw HttpError(400,
                       fmt::format("the body's JSON is nested more than {} levels deep", kMaxJsonNesting));

@@ -21,7 +21,7 @@ using Mode = DeltaOptions::Mode;
 constexpr std::string_view kMagic = "ISODELTA";
 constexpr uint32_t kDeltaFormat = 1;
 
-struct Head {
+struct DeltaHead {
   Mode mode = Mode::lossless;
   uint32_t place = 0;
   Checksum follows{};
@@ -42,7 +42,7 @@ Checksum checksum_of_tensors(const NamedTensors& tensors) {
   return checksum;
 }
 
-void write_head(BitWriter& out, const Head& head) {
+void write_head(BitWriter& out, const DeltaHead& head) {
   for (const char letter : kMagic) out.put(letter, 8);
   out.put(kDeltaFormat, 8);
   out.put(static_cast<uint32_t>(head.mode), 8);
@@ -50,11 +50,11 @@ void write_head(BitWriter& out, const Head& head) {
   for (const std::byte byte : head.follows) out.put(static_cast<uint8_t>(byte), 8);
 }
 
-Head read_head(BitReader& in) {
+DeltaHead read_head(BitReader& in) {
   for (const char letter : kMagic) BitReader::require(static_cast<char>(in.get(8)) == letter);
   if (const uint32_t format = in.get(8); format != kDeltaFormat)
     fail("the frame has format {}, but this version of Isotone reads {}", format, kDeltaFormat);
-  Head head{.mode = static_cast<Mode>(in.get(8)), .place = in.get(32)};
+  DeltaHead head{.mode = static_cast<Mode>(in.get(8)), .place = in.get(32)};
   BitReader::require(head.mode <= Mode::sparse);
   for (std::byte& byte : head.follows) byte = static_cast<std::byte>(in.get(8));
   return head;
@@ -121,7 +121,7 @@ DeltaCoder::DeltaCoder(DeltaOptions options) : options_(options) {
 
 std::string DeltaCoder::encode(const NamedTensors& tensors) {
   const bool full = frames_ == 0 || frames_ >= options_.full_every || !same_layout(tensors, reconstruction_);
-  Head head{.mode = full && options_.mode == Mode::sparse ? Mode::lossless : options_.mode};
+  DeltaHead head{.mode = full && options_.mode == Mode::sparse ? Mode::lossless : options_.mode};
   if (!full) head = {options_.mode, static_cast<uint32_t>(frames_), checksum_};
   BitWriter out;
   write_head(out, head);
@@ -148,7 +148,7 @@ std::string DeltaCoder::encode(const NamedTensors& tensors) {
 const NamedTensors& DeltaCoder::decode(std::string_view frame) {
   const std::string_view body = frame.substr(0, frame.size() - std::min(frame.size(), sizeof(Checksum)));
   BitReader in(body);
-  const Head head = read_head(in);
+  const DeltaHead head = read_head(in);
   BitReader::require(frame.substr(body.size()) == text_of(checksum_of_frame(body)));
   if (head.place > 0 && (head.place != frames_ || head.follows != checksum_))
     fail("the frame is a difference from other tensors; decode its series in order, from a full copy");

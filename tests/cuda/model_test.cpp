@@ -27,7 +27,7 @@ GenerateOptions seeded(uint32_t seed) {
 const std::vector<int32_t> kPrompt{5, 9, 14, 3};
 
 // As a share of the largest logit.
-float error_of(const std::vector<float>& found, const std::vector<float>& expected) {
+float distance_between(const std::vector<float>& found, const std::vector<float>& expected) {
   return largest_difference(found, expected) /
          largest_difference(expected, std::vector<float>(expected.size()));
 }
@@ -44,7 +44,7 @@ TEST_P(GpuTest, IsChosenAndMatchesTransformersForEveryFamily) {
   for (const std::string& fixture : fixtures) check_in_f32(fixture, GetParam());
   for (const char* fixture : kFixtures) {
     check_in_f32(fixture, GetParam());
-    EXPECT_LT(error_of(load(fixture, GetParam()).logits(fixture_prompt()), expected_logits(fixture)), 0.01)
+    EXPECT_LT(distance_between(load(fixture, GetParam()).logits(fixture_prompt()), expected_logits(fixture)), 0.01)
         << fixture;
   }
 }
@@ -58,7 +58,7 @@ float error_in_f16(const std::string& fixture, const std::string& kernel_set) {
       op->routing.active = static_cast<int>(op->experts.size());
   }
   const auto executor = make_cuda_executor(model.program, {.kernel_set = kernel_set});
-  return error_of(run_fixture_prompt(*executor, model.vocabulary), reference_logits(model));
+  return distance_between(run_fixture_prompt(*executor, model.vocabulary), reference_logits(model));
 }
 
 TEST_P(GpuTest, MixedFamiliesAreCloseToTheReferenceInF16) {
@@ -108,7 +108,7 @@ TEST_P(GpuTest, EveryStoreIsCloseToTheReferenceAndRunsAheadWithTheSameText) {
       const Model model = load(fixture, GetParam(), {kv, hot, {"batching.stopCheckMode", "per-token"}});
       // Rounding tips some codes the other way, which shows in 4 bits.
       EXPECT_LT(
-          error_of(
+          distance_between(
               model.logits(fixture_prompt()),
               load(fixture, "reference", {kv, hot, {"engine.device", "reference"}}).logits(fixture_prompt())),
           store == "q8" || store == "tiered" ? 0.02 : 0.2);

@@ -20,7 +20,7 @@ using ::testing::ThrowsMessage;
 constexpr const char* kConfig =
     R"({"peft_type": "LORA", "lora_alpha": 4, "base_model_name_or_path": "tiny/base"})";
 
-Model load_fixture(const std::string& fixture, std::vector<Setting> settings = {}) {
+Model load_on_one_thread(const std::string& fixture, std::vector<Setting> settings = {}) {
   settings.push_back({"engine.threads", "1"});
   return Model("fixtures/" + fixture, {.settings = settings});
 }
@@ -50,10 +50,10 @@ Reply reply(const Model& model, std::vector<AdapterUse> adapters) {
 TEST(Adapter, APeftAdapterFitsTheSameModelInAGguf) {
   for (const std::string family : {"llama", "granite", "phi3", "gpt2", "gemma4-large"}) {
     const std::vector<Setting> exact{{"engine.quantize", "f32"}, {"kvcache.kvDtype", "f32"}};
-    const Model folder = load_fixture(family, exact);
+    const Model folder = load_on_one_thread(family, exact);
     const Adapter adapter(kConfig, random_tensors(folder, 1));
     const Reply expected = reply(folder, {{adapter}});
-    const Reply found = reply(load_fixture(family + "-gguf", exact), {{adapter}});
+    const Reply found = reply(load_on_one_thread(family + "-gguf", exact), {{adapter}});
     EXPECT_EQ(found.ids, expected.ids) << family;
     EXPECT_THAT(found.logprobs, ::testing::Pointwise(::testing::FloatNear(1e-3F), expected.logprobs))
         << family;
@@ -64,15 +64,15 @@ TEST(Adapter, APeftAdapterFitsTheSameModelInAGguf) {
 TEST(Adapter, PrefixesAreKeptByContentAndWeightInMemoryAndOnDisk) {
   for (const std::string family : {"llama", "lfm2"}) {
     const ScratchFolder disk;
-    const Adapter first(kConfig, random_tensors(load_fixture(family), 1), "same");
-    const Adapter second(kConfig, random_tensors(load_fixture(family), 2), "same");
+    const Adapter first(kConfig, random_tensors(load_on_one_thread(family), 1), "same");
+    const Adapter second(kConfig, random_tensors(load_on_one_thread(family), 2), "same");
     const std::vector<std::vector<AdapterUse>> stacks{
         {}, {{first}}, {{second}}, {{first, 0.5F}}, {{first}, {second}}};
     std::vector<std::vector<float>> expected;
     expected.reserve(stacks.size());
-    for (const auto& stack : stacks) expected.push_back(reply(load_fixture(family), stack).logprobs);
+    for (const auto& stack : stacks) expected.push_back(reply(load_on_one_thread(family), stack).logprobs);
     for (const bool restarted : {false, true}) {
-      const Model model = load_fixture(family, {{"kvcache.directory", disk.path()}});
+      const Model model = load_on_one_thread(family, {{"kvcache.directory", disk.path()}});
       std::vector<std::future<Reply>> replies;
       replies.reserve(stacks.size());
       for (const auto& stack : stacks)
@@ -83,7 +83,7 @@ TEST(Adapter, PrefixesAreKeptByContentAndWeightInMemoryAndOnDisk) {
         EXPECT_EQ(found.stats.cached_tokens > 0, restarted) << family << i;
       }
     }
-    const Model model = load_fixture(family);
+    const Model model = load_on_one_thread(family);
     reply(model, {{first}});
     EXPECT_GT(reply(model, {{Adapter(kConfig, first.tensors(), "renamed")}}).stats.cached_tokens, 0);
     EXPECT_EQ(reply(model, {{second, 0}}).logprobs, expected[0]);
@@ -92,13 +92,13 @@ TEST(Adapter, PrefixesAreKeptByContentAndWeightInMemoryAndOnDisk) {
 
 TEST(Adapter, ASavedOneLoadsWholeAndBecomesTheDefault) {
   const ScratchFolder scratch;
-  const Model plain = load_fixture("llama");
+  const Model plain = load_on_one_thread("llama");
   const Adapter adapter(kConfig, random_tensors(plain, 1));
   adapter.save(scratch.path("a:b"));
   scratch.write("a:b/adapter_config.json", std::string("\xEF\xBB\xBF\r\n") + kConfig + "\r\n");
   EXPECT_EQ(Adapter(scratch.path("a:b")).tensors(), adapter.tensors());
   EXPECT_EQ(Adapter(scratch.path("a:b")).digest(), adapter.digest());
-  const Model model = load_fixture("llama", {{"adapters", scratch.path("a:b") + ":0.5"}});
+  const Model model = load_on_one_thread("llama", {{"adapters", scratch.path("a:b") + ":0.5"}});
   const Reply found = model.complete(
       random_ids(70, 1), {.max_tokens = 6, .temperature = 0, .ignore_eos = true, .logprobs = true});
   EXPECT_EQ(found.logprobs, reply(plain, {{adapter, 0.5F}}).logprobs);
@@ -107,12 +107,12 @@ TEST(Adapter, ASavedOneLoadsWholeAndBecomesTheDefault) {
 }
 
 TEST(Adapter, OneForAnotherModelIsRefusedByName) {
-  const Model model = load_fixture("llama");
+  const Model model = load_on_one_thread("llama");
   const auto refusal = [&](const std::string& cause) {
     return ThrowsMessage<Error>(
         AllOf(HasSubstr("mine: "), HasSubstr("tiny/base"), HasSubstr("fixtures/llama"), HasSubstr(cause)));
   };
-  NamedTensors foreign = random_tensors(load_fixture("gpt2"), 1);
+  NamedTensors foreign = random_tensors(load_on_one_thread("gpt2"), 1);
   std::erase_if(foreign, [](const auto& entry) { return entry.first.find("lm_head") != std::string::npos; });
   EXPECT_THAT([&] { reply(model, {{Adapter(kConfig, foreign, "mine")}}); }, refusal("no projection"));
   NamedTensors tensors = random_tensors(model, 1);

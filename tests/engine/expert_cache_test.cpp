@@ -16,7 +16,7 @@ namespace {
 
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
-using Experts = std::vector<ExpertId>;
+using ExpertIds = std::vector<ExpertId>;
 
 const std::string kMixture = "fixtures/qwen3-moe-gguf/model.gguf";
 
@@ -81,7 +81,7 @@ TEST(ExpertCache, APromptLoadsEachExpertOnceThoughALayerDoesNotFit) {
 TEST(ExpertCache, PinsAndLeasesOutlastStepsAndClearing) {
   const Model model = load_with_slots(kMixture, 4, {{"moe.cache.pinned", "[[1, 2]]"}});
   const ExpertCache cache(model);
-  EXPECT_EQ(cache.residents(), (Experts{{1, 2}}));
+  EXPECT_EQ(cache.residents(), (ExpertIds{{1, 2}}));
   EXPECT_FALSE(cache.look_up({0, 1}));
   cache.prefetch({{0, 1}});
   auto lease = cache.look_up({0, 1});
@@ -100,12 +100,12 @@ TEST(ExpertCache, PinsAndLeasesOutlastStepsAndClearing) {
   const std::vector<float> expected = prefill_and_decode(load_mixture(kMixture));
   EXPECT_EQ(prefill_and_decode(model), expected);
   cache.clear();
-  EXPECT_EQ(cache.residents(), (Experts{{0, 1}, {0, 3}, {1, 2}}));
+  EXPECT_EQ(cache.residents(), (ExpertIds{{0, 1}, {0, 3}, {1, 2}}));
   lease.reset();
   cache.unpin({{1, 2}});
   cache.resize(stats.allowed_bytes / 2);
   cache.clear();
-  EXPECT_EQ(cache.residents(), (Experts{{0, 3}}));
+  EXPECT_EQ(cache.residents(), (ExpertIds{{0, 3}}));
   EXPECT_EQ(prefill_and_decode(model), expected);
 }
 
@@ -166,7 +166,7 @@ Program experts_program(int layers, int experts, const Matrix& matrix) {
   Program program;
   program.values.push_back({.width = 32});
   program.weights.push_back({.matrix = matrix});
-  const isotone::Experts action{.input = 0, .experts = std::vector<Expert>(experts, {0, 0, 0})};
+  const Experts action{.input = 0, .experts = std::vector<Expert>(experts, {0, 0, 0})};
   program.operations.assign(layers, {.action = action});
   return program;
 }

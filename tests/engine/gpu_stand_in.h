@@ -58,7 +58,7 @@ class GpuStandIn final : public GpuExecutor {
   void copy_state(int32_t from, int32_t to) override { inner_->copy_state(from, to); }
   std::string kernel_set() const override { return "stand-in"; }
   std::vector<KernelInfo> kernels() const override { return {}; }
-  int cache_blocks() const override { return 0; }
+  int steps_ahead() const override { return GpuOptions().ring_steps; }
   GpuStatistics statistics() const override { return {}; }
 
  private:

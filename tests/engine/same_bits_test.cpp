@@ -86,7 +86,7 @@ struct Sampled {
   bool operator==(const Sampled& other) const { return ids == other.ids && logprobs == other.logprobs; }
 };
 
-Sampled sample(Engine& engine, const Ids& prompt, int tokens) {
+Sampled sample_scored(Engine& engine, const Ids& prompt, int tokens) {
   Sampled result;
   const TokenRequest request{
       .max_tokens = tokens,
@@ -123,14 +123,14 @@ TEST(SameBits, InEveryFormatForAnyThreadsChunkAndBatch) {
     for (const Weight& weight : model.program.weights) types.insert(weight.matrix.type());
     const auto plain = make_engine(model, {.threads = 1, .chunk = 512, .quantize = format});
     const std::vector<float> logits = plain->logits(ids, 0);
-    const Sampled text = sample(*plain, prompt, 4);
+    const Sampled text = sample_scored(*plain, prompt, 4);
 
     const auto single = make_engine(model, {.threads = 2, .chunk = 1, .quantize = format});
     EXPECT_TRUE(same_bits(single->logits(ids, 0), logits));
     const auto batched = make_engine(model, {.threads = 5, .chunk = 7, .quantize = format});
     beside_another(*batched, [&] {
       EXPECT_TRUE(same_bits(batched->logits(ids, 0), logits));
-      EXPECT_EQ(sample(*batched, prompt, 4), text);
+      EXPECT_EQ(sample_scored(*batched, prompt, 4), text);
     });
   }
   EXPECT_EQ(types.size(), kDTypes.size());
@@ -139,16 +139,16 @@ TEST(SameBits, InEveryFormatForAnyThreadsChunkAndBatch) {
 TEST(SameBits, AcrossBlocksAndSegmentsForAnyPagesCachedOrNot) {
   const LoadedModel model = load_converted("fixtures/llama", "q8_0");
   const Ids prompt = any_ids(kSegmentPositions - 3, 3);
-  const Sampled expected = sample(*make_engine(model, {.threads = 1}), prompt, 8);
+  const Sampled expected = sample_scored(*make_engine(model, {.threads = 1}), prompt, 8);
   ASSERT_EQ(expected.ids.size(), 8U);
   Ids fork(prompt.begin(), prompt.begin() + 150);
   fork.insert(fork.end(), {200, 201, 202});
   for (const Settings& settings : {Settings{.threads = 2, .chunk = 7, .page_size = 192},
                                    Settings{.threads = 1, .chunk = 100, .kv_layout = "contiguous"}}) {
     const auto engine = make_engine(model, settings);
-    sample(*engine, fork, 2);
+    sample_scored(*engine, fork, 2);
     for (const int cached : {150, kSegmentPositions - 4}) {
-      const Sampled result = sample(*engine, prompt, 8);
+      const Sampled result = sample_scored(*engine, prompt, 8);
       EXPECT_EQ(result, expected);
       EXPECT_EQ(result.cached, cached);
     }
@@ -163,11 +163,11 @@ TEST(SameBits, ForManyThreadsThatCompeteForPages) {
   std::vector<Sampled> results(5);
   std::vector<std::thread> callers;
   for (int caller = 0; caller < 5; ++caller) {
-    callers.emplace_back([&, caller] { results[caller] = sample(*shared, prompt_of(caller), 20); });
+    callers.emplace_back([&, caller] { results[caller] = sample_scored(*shared, prompt_of(caller), 20); });
   }
   for (std::thread& caller : callers) caller.join();
   for (int caller = 0; caller < 5; ++caller)
-    EXPECT_EQ(results[caller], sample(*alone, prompt_of(caller), 20));
+    EXPECT_EQ(results[caller], sample_scored(*alone, prompt_of(caller), 20));
 }
 
 // Its next token is always 1, and it cannot run token 7.

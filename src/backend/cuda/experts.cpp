@@ -11,7 +11,7 @@ namespace {
 
 // Two small tiles take about as long as a large one.
 constexpr int kMostSmallRows = 2 * kSmallExpertTile;
-constexpr int kWarps = 8;  // in a block of the kernels that give each warp a job of its own
+constexpr int kJobWarps = 8;  // in a block of the kernels that give each warp a job of its own
 
 class ExpertLaunches {
  public:
@@ -99,7 +99,7 @@ class ExpertLaunches {
     const auto multiply = [&](const ExpertMatrix& matrix, const Activations& input, int pairs_per_row,
                               const Activations& output) {
       device_.launch(kernels_.plain_matmul,
-                     {.grid = dim3(pairs_, divide_up(output.width, kWarps)), .block = dim3(32, kWarps)},
+                     {.grid = dim3(pairs_, divide_up(output.width, kJobWarps)), .block = dim3(32, kJobWarps)},
                      {.weights = matrix.stored,
                       .bias = matrix.product.parts[0].bias,
                       .input = input,
@@ -198,7 +198,7 @@ class ExpertLaunches {
           [&](const ExpertMatrix& matrix, const Activations& output) { multiply_tiles(matrix, output); });
       narrow.shifts = shifts_;
       device_.launch(kernels_.narrow_hidden,
-                     {.grid = dim3(divide_up(pairs_, kWarps)), .block = dim3(32, kWarps)}, narrow);
+                     {.grid = dim3(divide_up(pairs_, kJobWarps)), .block = dim3(32, kJobWarps)}, narrow);
       multiply_tiles(planned_.last, scratch_.outputs(output_.width));
     });
     combine();
