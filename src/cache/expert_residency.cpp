@@ -7,9 +7,12 @@
 namespace isotone {
 namespace {
 
-constexpr float kDecay = 0.95F;  // for each token
-constexpr float kHighestScore = 1 / (1 - kDecay);
+// A score has a slow part, for what a text keeps choosing, and a fast one, for what its last tokens chose.
+constexpr std::array kDecays{0.97F, 0.6F};  // for each token
+constexpr std::array kGains{1.0F, 3.0F};
 constexpr float kLowestScore = 1e-20F;  // keeps clear of subnormal numbers
+
+constexpr float highest_score(size_t part) { return kGains[part] / (1 - kDecays[part]); }
 
 }  // namespace
 
@@ -30,13 +33,15 @@ ExpertLayer ExpertResidency::layer(int index) const {
 void ExpertResidency::advance(int layer, int tokens) {
   if (policy_ == Policy::lru || tokens <= 0) return;
   Layer& changed = layers_[layer];
-  const float decay = std::pow(kDecay, static_cast<float>(tokens));
-  // As if each expert's tokens were spread evenly through the step.
-  changed.token_score = (1 - decay) * kHighestScore / static_cast<float>(tokens);
   changed.weakest.reset();
-  for (Entry& entry : changed.entries) {
-    const float score = entry.rank.score * decay;
-    entry.rank.score = score < kLowestScore ? 0 : score;
+  for (size_t part = 0; part < kDecays.size(); ++part) {
+    const float decay = std::pow(kDecays[part], static_cast<float>(tokens));
+    // As if each expert's tokens were spread evenly through the step.
+    changed.token_score[part] = (1 - decay) * highest_score(part) / static_cast<float>(tokens);
+    for (Entry& entry : changed.entries) {
+      float& score = entry.rank.parts[part];
+      score = score * decay < kLowestScore ? 0 : score * decay;
+    }
   }
 }
 
@@ -52,7 +57,9 @@ void ExpertResidency::count_miss(ExpertKey key, int tokens) {
 }
 
 void ExpertResidency::favour(ExpertKey key) {
-  change(key).rank = {.score = policy_ == Policy::frequency ? kHighestScore : 0, .last_use = ++clock_};
+  change(key).rank = {
+      .parts = policy_ == Policy::frequency ? Score{highest_score(0), highest_score(1)} : Score(),
+      .last_use = ++clock_};
 }
 
 bool ExpertResidency::insert(ExpertKey key, std::vector<ExpertKey>& evicted, Admit admit) {
@@ -60,7 +67,7 @@ bool ExpertResidency::insert(ExpertKey key, std::vector<ExpertKey>& evicted, Adm
     const int64_t room = allowed_bytes_ - layers_[key.layer].expert_bytes;
     if (protected_bytes_ > room) return false;
     if (admit == Admit::if_worthy && used_bytes_ > room &&
-        entry(key).rank.score < entry(find_weakest()).rank.score) {
+        entry(key).rank.score() < entry(find_weakest()).rank.score()) {
       return false;
     }
     evict_down_to(room, evicted);
@@ -134,7 +141,9 @@ ExpertResidency::Entry& ExpertResidency::change(ExpertKey key) {
 void ExpertResidency::use(ExpertKey key, int tokens) {
   Rank& rank = change(key).rank;
   rank.last_use = ++clock_;
-  if (policy_ == Policy::frequency) rank.score += layers_[key.layer].token_score * static_cast<float>(tokens);
+  if (policy_ == Policy::lru) return;
+  for (size_t part = 0; part < kDecays.size(); ++part)
+    rank.parts[part] += layers_[key.layer].token_score[part] * static_cast<float>(tokens);
 }
 
 void ExpertResidency::protect(ExpertKey key, int leases, bool pinned) {

@@ -1,6 +1,7 @@
 // Which experts a cache of so many bytes holds, and which one leaves next. It knows sizes and no memory.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -75,11 +76,15 @@ class ExpertResidency {
   ExpertCacheStats stats() const;
 
  private:
+  using Score = std::array<float, 2>;  // by how fast it fades
   struct Rank {
-    float score = 0;  // always 0 under lru
+    Score parts{};  // always 0 under lru
     int64_t last_use = 0;
 
-    auto operator<=>(const Rank&) const = default;
+    float score() const { return parts[0] + parts[1]; }
+    bool operator<(const Rank& other) const {
+      return score() != other.score() ? score() < other.score() : last_use < other.last_use;
+    }
   };
   struct Entry {
     Rank rank;
@@ -92,7 +97,7 @@ class ExpertResidency {
   struct Layer {
     int64_t expert_bytes = 0;
     std::vector<Entry> entries;
-    float token_score = 1;       // what each token of the latest advance() adds
+    Score token_score{1, 1};     // what each token of the latest advance() adds
     std::optional<int> weakest;  // that may leave, or -1; unset once an entry changes
   };
 

@@ -240,7 +240,7 @@ TEST_F(Cli, AFaultIsOneLineAndItsStatusSaysWhoseItIs) {
       {"run", 2},
       {"run $M Hello --temperature -1", 2},
       {"run $M Hello --set sampling.topk=1", 2},
-      {"run $M Hello --kv q8", 2},
+      {"run $M Hello --kv q7", 2},
       {"run $M Hello --quantize q9", 2},
       {"run $M Hello --ids 1", 2},
       {"run $M --ids 1,x", 2},

@@ -30,7 +30,7 @@ int64_t slot_bytes(const std::string& path, std::vector<Setting> settings = {}) 
   settings.push_back({"moe.cache.maxBytes", "1M"});
   const ExpertCache cache(load_mixture(path, settings));
   cache.insert({0, 0});
-  return cache.stats().used_bytes;
+  return cache.stats().used_bytes / cache.stats().resident;
 }
 
 Model load_with_slots(const std::string& path, int slots, std::vector<Setting> settings = {}) {
@@ -57,7 +57,7 @@ TEST(ExpertCache, AnySizeGivesTheBitsOfResidentExperts) {
       {"fixtures/lfm2-moe", {{"moe.cache.policy", "lru"}}}};
   for (const auto& [path, settings] : cases) {
     const std::vector<float> expected = prefill_and_decode(load_mixture(path, settings));
-    for (const int slots : {1, 5}) {
+    for (const int slots : {1, 3}) {
       const Model model = load_with_slots(path, slots, settings);
       EXPECT_EQ(prefill_and_decode(model), expected) << path << " " << slots;
       const ExpertCacheStats stats = *model.status().expert_cache;

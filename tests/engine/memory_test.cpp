@@ -21,13 +21,13 @@ constexpr int64_t kMega = 1 << 20;
 bool has(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
 
 // A step without outputs, which leaves windows out, and then the whole prompt, and its first token alone.
-std::vector<float> logits_with(const Program& program, const Placement& placement) {
+std::vector<float> logits_with(const Program& program, int positions, const Placement& placement) {
   const auto executor = make_cpu_executor(program, {.threads = 2, .max_rows = 80, .placement = placement});
   const int width = program.values[program.result].width;
   const int32_t zero = 0;
   const StepSequence first{.rows = 1, .blocks = {&zero, 1}};
   executor->run({.tokens = {&zero, 1}, .sequences = {&first, 1}}, {}, nullptr);
-  std::vector<float> logits = run_fixture_prompt(*executor, width);
+  std::vector<float> logits = run_fixture_prompt(*executor, width, positions);
   logits.resize(logits.size() + width);
   executor->run({.tokens = {&zero, 1}, .sequences = {&first, 1}, .output_rows = {&zero, 1}},
                 std::span(logits).last(width), nullptr);
@@ -39,9 +39,11 @@ TEST(Placement, ChangesNoBitInAnyFormat) {
       {"llama", ""},    {"llama", "q8_0"}, {"llama-gguf", ""},       {"gpt2", ""},
       {"rdrr-q4k", ""}, {"s0-torch", ""},  {"granite-moe-gguf", ""}, {"qwen35-moe", "q8_0"}};
   for (const auto& [name, quantize] : models) {
-    const Program program = load_fixture(name, quantize).program;
+    const LoadedModel model = load_fixture(name, quantize);
+    const Program& program = model.program;
+    const int positions = model.context_is_hard ? model.context_length : 80;
     const Footprint whole = cpu_footprint(program, {}, {.context = 128, .outputs = 80}).footprint;
-    const std::vector<float> expected = logits_with(program, {});
+    const std::vector<float> expected = logits_with(program, positions, {});
     for (const bool direct : {false, true}) {
       const Placement none{.matrix_bytes = 0,
                            .embedding_resident = false,
@@ -50,8 +52,10 @@ TEST(Placement, ChangesNoBitInAnyFormat) {
                            .expert_bytes = 2 * whole.largest_expert,
                            .direct_reads = direct};
       const Placement half{.matrix_bytes = whole.matrices / 2, .direct_reads = direct};
-      EXPECT_TRUE(logits_with(program, none) == expected) << name << " " << quantize << " " << direct;
-      EXPECT_TRUE(logits_with(program, half) == expected) << name << " " << quantize << " " << direct;
+      EXPECT_TRUE(logits_with(program, positions, none) == expected)
+          << name << " " << quantize << " " << direct;
+      EXPECT_TRUE(logits_with(program, positions, half) == expected)
+          << name << " " << quantize << " " << direct;
     }
   }
 }

@@ -53,11 +53,16 @@ void StepCosts::fit(Curve& curve, int sequences) const {
 double StepCosts::level(const Curve& curve, int left_out) const {
   std::array<double, kNeighbours> times{};
   size_t count = 0;
+  // Drafted steps alone agree with any multiple of the true costs, so a measurement prefers plain ones.
+  const bool plain_only =
+      left_out > 0 && std::ranges::any_of(recent_, [](const Timed& step) { return step.drafted == 0; });
   for (const Timed& step : recent_) {
-    if (step.drafted != left_out) times[count++] = step.ms / curve.relative[step.drafted];
+    if (plain_only ? step.drafted == 0 : step.drafted != left_out)
+      times[count++] = step.ms / curve.relative[step.drafted];
   }
-  std::nth_element(times.begin(), times.begin() + count / 2, times.begin() + count);
-  return times[count / 2];
+  const size_t middle = (std::max<size_t>(count, 1) - 1) / 2;
+  std::nth_element(times.begin(), times.begin() + middle, times.begin() + count);
+  return times[middle];
 }
 
 void StepCosts::record(int sequences, int drafted, double ms) {
