@@ -17,7 +17,7 @@ set(folders
     src/tensor src/text src/cache src/config
     src/formats src/grammar src/hub src/program src/sampling src/schedule
     src/model src/backend/reference src/backend/cpu src/backend/cuda
-    src/engine src/train src/learn
+    src/engine src/convert src/train src/learn src/c_api
     apps/server apps/cli bench)
 if(ISOTONE_KERNELS_ONLY)
   set(folders src/base src/system src/tensor src/cache src/program src/backend/reference src/backend/cpu

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/report.h"
-#include "server/stats.h"
+#include "isotone/json.h"
 
 namespace isotone::cli {
 namespace {
@@ -12,33 +12,10 @@ using Object = nlohmann::ordered_json;
 
 std::string dump(const Object& value) { return value.dump(-1, ' ', false, Object::error_handler_t::replace); }
 
-const char* name_of(FinishReason reason) {
-  if (reason == FinishReason::stop) return "stop";
-  if (reason == FinishReason::length) return "length";
-  return reason == FinishReason::tool_calls ? "tool_calls" : "cancelled";
-}
-
 void add_experts(Object& object, const std::vector<ExpertLoad>& experts) {
   for (const ExpertLoad& load : experts) {
     object["experts"].push_back({{"operation", load.operation}, {"tokens", load.tokens}});
   }
-}
-
-Object stats_object(const Stats& stats) { return Object::parse(server::stats_json(stats).text()); }
-
-Object diagnostics_object(const Diagnostics& diagnostics) {
-  Object top = Object::array();
-  for (const Diagnostics::Candidate& candidate : diagnostics.top) {
-    top.push_back({{"id", candidate.id},
-                   {"logit", candidate.logit},
-                   {"probability", candidate.probability},
-                   {"text", candidate.text}});
-  }
-  return {{"top", top},
-          {"min_logit", diagnostics.min_logit},
-          {"max_logit", diagnostics.max_logit},
-          {"nans", diagnostics.nans},
-          {"infinities", diagnostics.infinities}};
 }
 
 void add_profile(Object& object, const Profile& profile) {
@@ -70,13 +47,8 @@ std::string json_list(std::span<const std::string> texts) {
 }
 
 std::string reply_json(const Reply& reply) {
-  Object object = {{"text", reply.text},         {"ids", reply.ids},
-                   {"logprobs", reply.logprobs}, {"finish_reason", name_of(reply.finish_reason)},
-                   {"seed", reply.seed},         {"stats", stats_object(reply.stats)}};
-  if (!reply.reasoning.empty()) object["reasoning"] = reply.reasoning;
+  Object object = Object::parse(to_json(reply));
   add_experts(object["stats"], reply.stats.experts);
-  for (const Diagnostics& token : reply.diagnostics)
-    object["diagnostics"].push_back(diagnostics_object(token));
   add_profile(object, reply.profile);
   return dump(object) + "\n";
 }

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "isotone/json.h"
 #include "isotone/training_run.h"
 #include "system/signals.h"
 #include "system/streams.h"
@@ -16,10 +17,6 @@ std::string duration_text(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-double token_rate(const TrainingReport& report) {
-  return report.seconds > 0 ? static_cast<double>(report.tokens) / report.seconds : 0;
 }
 
 void announce(const TrainingReport& report) {
@@ -42,21 +39,8 @@ void show_progress(const TrainingReport& report) {
     return;
   const std::string line = fmt::format("[{:<{}}] {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left",
                                        std::string(filled, '='), kWidth, report.step, report.steps,
-                                       report.loss, token_rate(report), duration_text(report.seconds_left));
+                                       report.loss, report.tokens_per_second(), duration_text(report.seconds_left));
   note(terminal ? fmt::format("\r{}\x1b[K{}", line, report.step == report.steps ? "\n" : "") : line + "\n");
-}
-
-std::string report_json(const TrainingReport& report) {
-  const auto number = [](double value) { return std::isfinite(value) ? fmt::format("{}", value) : "null"; };
-  const auto mean = [&](const Loss& loss) { return loss.tokens > 0 ? number(loss.mean()) : "null"; };
-  return fmt::format(
-      R"({{"examples":{},"held_out":{},"steps":{},"first_step":{},"loss":{},"gradient_norm":{},)"
-      R"("held_out_loss_before":{},"held_out_loss":{},"tokens":{},"computed_tokens":{},"seconds":{},)"
-      R"("tokens_per_second":{},"memory_bytes":{}}})"
-      "\n",
-      report.examples, report.held_out, report.steps, report.first_step, number(report.loss),
-      number(report.gradient_norm), mean(report.held_out_before), mean(report.held_out_after), report.tokens,
-      report.rows, report.seconds, token_rate(report), report.memory_bytes);
 }
 
 void print_summary(const TrainingReport& report, const std::string& folder) {
@@ -93,7 +77,7 @@ void train_command(const Arguments& arguments) {
   if (report.held_out > 0 && !(report.held_out_after.mean() < report.held_out_before.mean())) {
     note("warning: the held-out loss did not fall; try a lower --rate, fewer --epochs or more examples\n");
   }
-  if (arguments.has("--json")) return print(report_json(report));
+  if (arguments.has("--json")) return print(to_json(report) + "\n");
   print_summary(report, options.folder);
 }
 

@@ -4,7 +4,7 @@
 
 #include "server/request_limits.h"
 #include "server/sampling_fields.h"
-#include "server/stats.h"
+#include "isotone/json.h"
 
 namespace isotone::server {
 namespace {
@@ -65,7 +65,7 @@ void ChoicesWriter::end_choice(int index, JsonText choice, std::span<const Score
                                const Reply& reply) {
   choice.add("index", index).add("finish_reason", name_of(reply.finish_reason)).add("seed", reply.seed);
   add_ids(choice, tokens);
-  const JsonText stats = stats_json(reply.stats);
+  const JsonText stats = JsonText::verbatim(to_json(reply.stats));
   if (index == 0) stats_ = stats;
   if (generation_.stream) return call().event("", envelope(list({choice})).add("stats", stats));
   choices_[index] = std::move(choice);

@@ -2,7 +2,7 @@
 #include "server/block_writer.h"
 #include "server/messages_request.h"
 #include "server/routes.h"
-#include "server/stats.h"
+#include "isotone/json.h"
 
 namespace isotone::server {
 namespace {
@@ -51,7 +51,7 @@ class MessageWriter : public BlockWriter {
   void finish() override {
     if (!request_.generation.stream) {
       return call().reply(
-          message(stop_reason(reply()), call().usage).add("stats", stats_json(reply().stats)));
+          message(stop_reason(reply()), call().usage).add("stats", JsonText::verbatim(to_json(reply().stats))));
     }
     const JsonText ending =
         object({{"stop_reason", stop_reason(reply())}, {"stop_sequence", text_or_null(reply().stop_text)}});

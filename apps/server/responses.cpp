@@ -5,7 +5,7 @@
 #include "server/logprobs.h"
 #include "server/responses_request.h"
 #include "server/routes.h"
-#include "server/stats.h"
+#include "isotone/json.h"
 
 namespace isotone::server {
 namespace {
@@ -63,7 +63,7 @@ class ResponseWriter : public BlockWriter {
         response(status)
             .add("incomplete_details", cut_off ? object({{"reason", "max_output_tokens"}}) : nullptr)
             .add("usage", response_usage(call().usage))
-            .add("stats", stats_json(reply().stats));
+            .add("stats", JsonText::verbatim(to_json(reply().stats)));
     if (!request_.generation.stream) return call().reply(whole);
     send(status, object({{"response", whole}}));
     call().end_stream();

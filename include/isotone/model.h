@@ -12,6 +12,7 @@
 
 #include "isotone/error.h"
 #include "isotone/generation.h"
+#include "isotone/model_data.h"
 
 #pragma GCC visibility push(default)
 namespace isotone {
@@ -83,6 +84,7 @@ class Model {
  public:
   // `name` is a Hugging Face folder, a GGUF file, or a hub name: owner/name or owner/name:Q4_K_M.
   explicit Model(const std::string& name, const LoadOptions& options = {});
+  static Model from_memory(ModelData data, const LoadOptions& options = {});
 
   const ModelInfo& info() const;
   ModelStatus status() const;
@@ -96,7 +98,12 @@ class Model {
 
   // The logits after each token from `first` on: [ids.size() - first, info().vocabulary]. Earlier
   // tokens come from the cache where they can, so a long sequence may be read a slice at a time.
-  std::vector<float> logits(std::span<const int32_t> ids, size_t first = 0) const;
+  // There are none if `cancelled`, which is asked between steps, says true.
+  std::vector<float> logits(std::span<const int32_t> ids, size_t first = 0, const std::function<bool()>& cancelled = {}) const;
+  // The token that complete() would draw from these logits, [info().vocabulary], after `prompt` and the
+  // `reply` so far. Only the sampling options and the schema count.
+  int32_t sample(std::span<const float> logits, std::span<const int32_t> prompt, std::span<const int32_t> reply,
+                 const GenerateOptions& options = {}) const;
   // Cuts the text into chunks of the context, and scores the second half of each, as llama.cpp does.
   Perplexity perplexity(std::string_view text, const PerplexityOptions& options = {}) const;
 
@@ -119,6 +126,8 @@ class Model {
  private:
   friend struct ModelAccess;
   struct State;
+  explicit Model(std::shared_ptr<State> state);
+
   std::shared_ptr<State> state_;
 };
 

@@ -28,6 +28,8 @@ struct TrainingReport {
   Loss held_out_before;
   Loss held_out_after;
   int64_t memory_bytes = 0;  // the process's peak
+
+  double tokens_per_second() const { return seconds > 0 ? static_cast<double>(tokens) / seconds : 0; }
 };
 
 struct TrainingOptions {

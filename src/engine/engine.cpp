@@ -42,7 +42,7 @@ Engine::Outcome Engine::generate(std::span<const int32_t> prompt, TokenRequest r
   return run(job, on_step);
 }
 
-std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first, AdapterStack adapters) {
+std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first, LogitOptions options) {
   check_tokens(ids, 0);
   if (first > ids.size()) fail_usage("logits from position {} were asked of {} tokens", first, ids.size());
   if (first == ids.size()) return {};
@@ -50,10 +50,16 @@ std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first, Ad
   job->sequence.tokens.assign(ids.begin(), ids.end());
   job->sequence.first_output = static_cast<int>(first);
   job->sequence.snapshot_at = {static_cast<int>(first)};
-  job->sequence.adapters = std::move(adapters);
+  job->sequence.adapters = std::move(options.adapters);
+  job->read_cache = std::move(options.read_cache);
   job->logits.resize((ids.size() - first) * runtime_.info.vocabulary);
-  run(job, [](std::span<NewToken>) { return true; });
-  return std::move(job->logits);
+  bool cancelled = false;
+  run(job, [&](std::span<NewToken>) {
+    cancelled = options.cancelled && options.cancelled();
+    return !cancelled;
+  });
+  // A step that outlives a cancelled call still writes to the job's logits.
+  return cancelled ? std::vector<float>() : std::move(job->logits);
 }
 
 void Engine::check_tokens(std::span<const int32_t> ids, int room_for_reply) const {
@@ -152,6 +158,7 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
       job.gpu.single_ms += duration.ms();
     }
     job.error = errors_[index] ? errors_[index] : attempt([&] {
+      if (job.read_cache && !job.done && part.outputs > 0) job.read_cache(*runtime_.executor, plan.sequences[index]);
       scheduler_.commit(index, std::clamp(static_cast<int>(job.picker.tokens.size()) - 1, 0, part.drafted));
       if (job.request.profile)
         add_step(job.profile, timings_, job.age.ms() - duration.ms(), job.generated > 0);

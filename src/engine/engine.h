@@ -51,10 +51,17 @@ class Engine {
   // late is of no use, so when in doubt give the earlier place.
   Outcome generate(std::span<const int32_t> prompt, TokenRequest request, const OnStep& on_step,
                    std::span<const int> message_ends = {});
+  struct LogitOptions {
+    AdapterStack adapters;
+    CacheReader read_cache;
+    std::function<bool()> cancelled;  // true gives no logits
+  };
   // [ids.size() - first, info.vocabulary]
-  std::vector<float> logits(std::span<const int32_t> ids, size_t first, AdapterStack adapters = {});
+  std::vector<float> logits(std::span<const int32_t> ids, size_t first, LogitOptions options = {});
   // Throws unless the ids, and so many more, can be run. Both methods above begin with it.
   void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
+  int token_limit() const { return runtime_.token_limit; }
+  const KvStore& kv_store() const { return runtime_.kv_store; }
   ModelStatus status();
   // Null for a model without experts. Its methods that are for between steps go through pause_for().
   ExpertControl* experts() const;

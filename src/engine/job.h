@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,6 +15,7 @@
 #include "grammar/compiler.h"
 #include "grammar/matcher.h"
 #include "isotone/generation.h"
+#include "program/executor.h"
 #include "sampling/sampler.h"
 #include "schedule/scheduler.h"
 
@@ -50,6 +52,9 @@ struct Picker {
   std::exception_ptr error;
 };
 
+// Called after a step that gave logits, while the sequence still holds its blocks.
+using CacheReader = std::function<void(Executor& executor, const StepSequence& sequence)>;
+
 struct Job {
   TokenRequest request;
   Sequence sequence;
@@ -62,6 +67,7 @@ struct Job {
   std::vector<NewToken> unread;
   std::vector<float> logits;  // every row asked for, one after another
   size_t logits_filled = 0;
+  CacheReader read_cache;
   Profile profile;
   GpuStats gpu;
   ExpertTally tally;

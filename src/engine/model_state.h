@@ -12,7 +12,9 @@
 namespace isotone {
 
 struct Model::State {
-  State(const std::string& name, const LoadOptions& options);
+  // `open` is called once the settings are known to be valid.
+  State(const std::string& name, const std::function<std::shared_ptr<const Checkpoint>()>& open,
+        const LoadOptions& options);
 
   // Throws if the weights were left out.
   Engine& engine() const;

@@ -36,6 +36,8 @@ struct Checkpoint {
   std::string why_no_tensors;  // the error to give if `tensors` is empty and weights are needed
   // Set where the format has hashes. It reads every byte, and throws if one is damaged.
   std::function<void()> check_data;
+  // Set for a model in memory: the texts that its folder would hold, by name. Then `path` is no path.
+  std::optional<std::map<std::string, std::string>> files;
 };
 
 // `path` is a Hugging Face or RDRR folder, any part of a GGUF, an S0 checkpoint, or a folder that holds

@@ -1,6 +1,7 @@
 #include "hub/cached_repository.h"
 
 #include <algorithm>
+#include <set>
 
 #include "isotone/error.h"
 #include "system/appended_file.h"
@@ -14,8 +15,10 @@ namespace fs = std::filesystem;
 
 constexpr size_t kCommitDigits = 40;
 
+constexpr std::string_view kFolderPrefix = "models--";
+
 std::string folder_name(std::string repository) {
-  return "models--" + repository.replace(repository.find('/'), 1, "--");
+  return std::string(kFolderPrefix) + repository.replace(repository.find('/'), 1, "--");
 }
 
 bool is_file(const fs::path& path) {
@@ -42,6 +45,19 @@ bool has_size(const fs::path& path, int64_t size) {
   return static_cast<int64_t>(fs::file_size(path, absent)) == size && !absent;
 }
 
+std::vector<std::string> cached_repositories(const fs::path& cache) {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const fs::directory_entry& found : fs::directory_iterator(cache, absent)) {
+    std::string name = found.path().filename();
+    const size_t joint = name.find("--", kFolderPrefix.size());
+    if (!name.starts_with(kFolderPrefix) || joint == std::string::npos) continue;
+    name.replace(joint, 2, "/").erase(0, kFolderPrefix.size());
+    if (HubName::parse(name)) names.push_back(name);
+  }
+  return names;
+}
+
 CachedRepository::CachedRepository(const fs::path& cache, HubName name)
     : name_(std::move(name)),
       folder_(cache / folder_name(name_.repository)),
@@ -59,17 +75,7 @@ std::optional<fs::path> CachedRepository::find_complete(bool weights) const {
 }
 
 std::optional<fs::path> CachedRepository::find_usable(bool weights) const {
-  std::vector<std::pair<fs::file_time_type, std::string>> commits;
-  const std::string current = current_commit();
-  std::error_code absent;
-  for (const fs::directory_entry& found : fs::directory_iterator(folder_ / "snapshots", absent)) {
-    const std::string commit = found.path().filename();
-    commits.emplace_back(commit == current ? fs::file_time_type::max() : found.last_write_time(absent),
-                         commit);
-  }
-  std::sort(commits.rbegin(), commits.rend());
-  for (const auto& dated : commits) {
-    const std::string& commit = dated.second;
+  for (const std::string& commit : commits()) {
     const std::vector<HubFile> listed = listing(commit);
     // With a listing the choice is the hub's; a GGUF that is here will still do where none was named.
     auto selection = listed.empty() ? std::nullopt : select_present(commit, listed, weights);
@@ -80,6 +86,41 @@ std::optional<fs::path> CachedRepository::find_usable(bool weights) const {
     if (selection) return entry(commit, *selection);
   }
   return std::nullopt;
+}
+
+std::vector<HubFile> CachedRepository::all_files() const {
+  std::vector<HubFile> files;
+  std::set<std::string> seen;
+  for (const std::string& commit : commits()) {
+    for (HubFile& file : files_present(commit)) {
+      if (seen.insert(file.path).second) files.push_back(std::move(file));
+    }
+  }
+  return files;
+}
+
+void CachedRepository::remove(const std::vector<HubFile>& files) const {
+  const auto blob_of = [](const fs::path& path) {
+    return fs::is_symlink(path) ? fs::read_symlink(path).filename() : fs::path();
+  };
+  std::set<fs::path> unused;
+  const std::vector<std::string> all = commits();
+  for (const std::string& commit : all) {
+    for (const HubFile& file : files) {
+      unused.insert(blob_of(snapshot(commit) / file.path));
+      fs::remove(snapshot(commit) / file.path);
+    }
+  }
+  unused.erase(fs::path());
+  for (const std::string& commit : all) {
+    for (const HubFile& file : files_present(commit)) unused.erase(blob_of(snapshot(commit) / file.path));
+  }
+  for (const fs::path& name : unused) fs::remove(folder_ / "blobs" / name);
+}
+
+void CachedRepository::remove_all() const {
+  fs::remove_all(folder_);
+  fs::remove_all(locks_);
 }
 
 void CachedRepository::create_folders() const {
@@ -121,6 +162,22 @@ void CachedRepository::make_current(const std::string& commit) const {
 std::string CachedRepository::current_commit() const {
   const std::string commit = read_if_present(folder_ / "refs" / "main").substr(0, kCommitDigits);
   return is_hex(commit, kCommitDigits) ? commit : "";
+}
+
+// The current one, and then the newest first.
+std::vector<std::string> CachedRepository::commits() const {
+  std::vector<std::pair<fs::file_time_type, std::string>> dated;
+  const std::string current = current_commit();
+  std::error_code absent;
+  for (const fs::directory_entry& found : fs::directory_iterator(folder_ / "snapshots", absent)) {
+    const std::string commit = found.path().filename();
+    dated.emplace_back(commit == current ? fs::file_time_type::max() : found.last_write_time(absent), commit);
+  }
+  std::sort(dated.rbegin(), dated.rend());
+  std::vector<std::string> names;
+  names.reserve(dated.size());
+  for (auto& [time, commit] : dated) names.push_back(std::move(commit));
+  return names;
 }
 
 std::vector<HubFile> CachedRepository::listing(const std::string& commit) const {

@@ -21,6 +21,13 @@ class CachedRepository {
   // The model in any commit, the current one first, if it has enough files to run.
   std::optional<std::filesystem::path> find_usable(bool weights) const;
 
+  // Of every commit, each path once.
+  std::vector<HubFile> all_files() const;
+  const std::filesystem::path& folder() const { return folder_; }
+  // Takes these paths out of every snapshot, and deletes the blobs to which no other path links.
+  void remove(const std::vector<HubFile>& files) const;
+  void remove_all() const;
+
   void create_folders() const;
   std::filesystem::path blob(const HubFile& file) const { return folder_ / "blobs" / file.checksum(); }
   std::filesystem::path lock(const std::string& name) const { return locks_ / (name + ".lock"); }
@@ -35,6 +42,7 @@ class CachedRepository {
  private:
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
   std::string current_commit() const;
+  std::vector<std::string> commits() const;
   std::vector<HubFile> listing(const std::string& commit) const;
   std::vector<HubFile> files_present(const std::string& commit) const;
   std::optional<Selection> select_present(const std::string& commit, const std::vector<HubFile>& files,
@@ -45,6 +53,9 @@ class CachedRepository {
   std::filesystem::path folder_;
   std::filesystem::path locks_;
 };
+
+// owner/name for each model's folder in the cache.
+std::vector<std::string> cached_repositories(const std::filesystem::path& cache);
 
 bool has_size(const std::filesystem::path& path, int64_t size);
 

@@ -25,7 +25,7 @@ void download_file(RemoteRepository& remote, const CachedRepository& cache, cons
 
 fs::path fetch(const HubName& name, const HubSettings& settings, const HubOptions& options) {
   const CachedRepository cache(settings.cache, name);
-  if (const auto complete = cache.find_complete(options.weights)) return *complete;
+  if (const auto complete = cache.find_complete(options.weights); complete && !options.latest) return *complete;
   if (settings.offline) {
     if (const auto usable = cache.find_usable(options.weights)) return *usable;
     fail("{}{}{}: not in the cache at {}, and HF_HUB_OFFLINE is set; unset it to download", name.repository,
@@ -37,7 +37,7 @@ fs::path fetch(const HubName& name, const HubSettings& settings, const HubOption
   try {
     commit = remote.current_commit();
   } catch (const Error&) {
-    if (const auto usable = cache.find_usable(options.weights)) return *usable;
+    if (const auto usable = cache.find_usable(options.weights); usable && !options.latest) return *usable;
     throw;
   }
   const std::vector<HubFile> listing = remote.list(commit);
@@ -64,10 +64,9 @@ fs::path fetch(const HubName& name, const HubSettings& settings, const HubOption
 bool is_hub_name(std::string_view name) { return HubName::parse(name).has_value(); }
 
 std::string fetch_from_hub(std::string_view name, const HubOptions& options) {
-  const std::optional<HubName> parsed = HubName::parse(name);
-  if (!parsed) fail_usage("{:?} is not a hub name; write owner/name or owner/name:Q4_K_M", name);
+  const HubName parsed = HubName::require(name);
   try {
-    return fetch(*parsed, HubSettings::from_environment(), options);
+    return fetch(parsed, HubSettings::from_environment(), options);
   } catch (const fs::filesystem_error& error) {
     const bool full =
         error.code() == std::errc::no_space_on_device || error.code() == std::errc::file_too_large;

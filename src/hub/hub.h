@@ -12,6 +12,7 @@ struct HubOptions {
   // Called as a file arrives, last with done == total. It may throw to stop; the download resumes later.
   std::function<void(std::string_view file, int64_t done, int64_t total)> on_progress;
   bool weights = true;  // false leaves out safetensors files, for jobs that need only the tokenizer
+  bool latest = false;  // asks the hub for its current commit even if the cache has a whole one
   // Called with the folder once all but its safetensors files are there. It may throw to spare them.
   std::function<void(const std::string& folder)> before_weights;
 };

@@ -201,6 +201,23 @@ std::optional<HubName> HubName::parse(std::string_view text) {
   return HubName{std::string(repository), std::string(tag)};
 }
 
+HubName HubName::require(std::string_view text) {
+  const std::optional<HubName> name = parse(text);
+  if (!name) fail_usage("{:?} is not a hub name; write owner/name or owner/name:Q4_K_M", text);
+  return *name;
+}
+
+std::vector<std::string> gguf_tags(std::span<const HubFile> files) {
+  const Models models = gguf_models(files);
+  std::vector<std::string> tags;
+  for (const auto& [model, parts] : models) {
+    const std::string ending = model.substr(model.find_last_of("/-.") + 1);
+    const Models found = is_word(ending) ? with_tag(models, lowercase(ending)) : Models();
+    tags.push_back(found.size() == 1 && found.contains(model) ? ending : model.substr(model.rfind('/') + 1));
+  }
+  return tags;
+}
+
 Selection select_files(const HubName& name, std::span<const HubFile> files, bool weights) {
   Selection selection = select_model(name, files, weights);
   for (const HubFile& file : selection.files) {

@@ -2,10 +2,8 @@
 
 #include "base/fail.h"
 #include "base/saved_text.h"
-#include "formats/json_fields.h"
-#include "formats/model_file.h"
+#include "formats/small_files.h"
 #include "model/text_settings.h"
-#include "system/mapped_file.h"
 
 namespace isotone {
 namespace {
@@ -14,38 +12,36 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxTemplateBytes = 16 << 20;
 
-std::string explain_no_tokenizer(const fs::path& folder) {
+std::string explain_no_tokenizer(const SmallFiles& files, const std::string& folder) {
   for (const char* other : {"tokenizer.model", "vocab.json", "vocab.txt", "tekken.json"}) {
-    if (!file_exists(folder / other)) continue;
+    if (!files.has(other)) continue;
     return fmt::format(
         "{}: its tokenizer is in {}, but only tokenizer.json can be read; write one with Transformers: "
         "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
-        folder.string(), other);
+        folder, other);
   }
-  return fmt::format("{}: has no tokenizer.json; give it token ids with --ids", folder.string());
+  return fmt::format("{}: has no tokenizer.json; give it token ids with --ids", folder);
 }
 
-std::string read_template(const std::string& path) {
-  const auto file = open_model_file(path);
-  if (file->text().size() > kMaxTemplateBytes)
-    fail("{}: a template may have {} bytes", path, kMaxTemplateBytes);
-  return decode_saved_text(file->text(), path);
+std::string read_template(const SmallFiles& files, const std::string& name) {
+  const SmallFiles::Text text = files.text(name);
+  if (text.bytes.size() > kMaxTemplateBytes)
+    fail("{}: a template may have {} bytes", files.path(name), kMaxTemplateBytes);
+  return decode_saved_text(text.bytes, files.path(name));
 }
 
 // Templates in files of their own replace all those in JSON.
-std::map<std::string, std::string> read_chat_templates(const fs::path& folder, const Field& settings) {
+std::map<std::string, std::string> read_chat_templates(const SmallFiles& files, const Field& settings) {
   std::map<std::string, std::string> templates;
-  if (const fs::path path = folder / "chat_template.jinja"; file_exists(path)) {
-    templates["default"] = read_template(path);
-  }
-  const fs::path additional = folder / "additional_chat_templates";
-  for (const std::string& name : list_files(additional, ".jinja")) {
-    templates[fs::path(name).stem()] = read_template(additional / name);
+  if (const std::string name = "chat_template.jinja"; files.has(name)) templates["default"] = read_template(files, name);
+  const fs::path additional = "additional_chat_templates";
+  for (const std::string& name : files.list(additional, ".jinja")) {
+    templates[fs::path(name).stem()] = read_template(files, additional / name);
   }
   if (!templates.empty()) return templates;
 
   Field listed = settings["chat_template"];
-  if (!listed) listed = read_json_fields(folder / "chat_template.json")["chat_template"];
+  if (!listed) listed = files.json("chat_template.json")["chat_template"];
   if (listed.is_object()) {
     for (const auto& [name, text] : listed.members()) templates[std::string(name)] = text.text();
   } else if (listed.is_list()) {
@@ -92,19 +88,19 @@ void read_ids_from_settings(const Field& settings, int64_t vocabulary, LoadedTex
 }  // namespace
 
 LoadedText read_hugging_face_text(const Checkpoint& checkpoint, const TokenizerOptions& options) {
-  const fs::path folder = checkpoint.path;
-  const Field settings = read_json_fields(folder / "tokenizer_config.json");
-  const Field generation = read_json_fields(folder / "generation_config.json");
-  LoadedText text{.chat_templates = read_chat_templates(folder, settings)};
+  const SmallFiles files(checkpoint);
+  const Field settings = files.json("tokenizer_config.json");
+  const Field generation = files.json("generation_config.json");
+  LoadedText text{.chat_templates = read_chat_templates(files, settings)};
   add_special_tokens(settings, text.special_tokens);
-  add_special_tokens(read_json_fields(folder / "special_tokens_map.json"), text.special_tokens);
+  add_special_tokens(files.json("special_tokens_map.json"), text.special_tokens);
 
-  if (const std::string path = folder / "tokenizer.json"; file_exists(path)) {
-    const auto file = open_model_file(path);
-    try_tokenizer([&] { return Tokenizer::from_json(file->text(), path, options); }, text);
+  if (const std::string name = "tokenizer.json"; files.has(name)) {
+    const SmallFiles::Text json = files.text(name);
+    try_tokenizer([&] { return Tokenizer::from_json(json.bytes, files.path(name), options); }, text);
     if (text.tokenizer) read_ids_from_tokenizer(*text.tokenizer, text);
   } else {
-    text.why_no_tokenizer = explain_no_tokenizer(folder);
+    text.why_no_tokenizer = explain_no_tokenizer(files, checkpoint.path);
   }
   if (const Field add = settings["add_bos_token"]) text.add_bos = add.boolean();
   if (const Field add = settings["add_eos_token"]) text.add_eos = add.boolean();
