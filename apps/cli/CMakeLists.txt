@@ -7,4 +7,4 @@ set_source_files_properties(parse.cpp PROPERTIES
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 isotone_unite(sources)
 add_executable(isotone ${sources})
-target_link_libraries(isotone PRIVATE isotone_server CLI11::CLI11 PkgConfig::LIBEDIT)
+target_link_libraries(isotone PRIVATE isotone_server isotone_convert CLI11::CLI11 PkgConfig::LIBEDIT)

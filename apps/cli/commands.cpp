@@ -16,6 +16,8 @@ Flags join(std::initializer_list<Flags> groups) {
 constexpr Flag kModel{.name = "MODEL",
                       .help = "A model's folder or file, an RDRR URL, owner/name or owner/name:Q4_K_M",
                       .required = true};
+constexpr Flag kHubName{
+    .name = "NAME", .help = "owner/name, or owner/name:Q4_K_M for one GGUF", .required = true};
 constexpr Flag kJson{"--json", "", "Print the result as JSON"};
 constexpr Flag kSystem{"--system", "TEXT", "A system message"};
 constexpr Flag kReasoning{"--reasoning", "on|off", "Whether a model that can reason first does"};
@@ -255,6 +257,31 @@ std::vector<Command> all_commands() {
              device_flags(),
              generation_flags()}),
        inspect_command},
+      {"quantize",
+       "Write a model as a GGUF file",
+       "isotone quantize HuggingFaceTB/SmolLM2-135M-Instruct --type Q8_0 --out smol.gguf",
+       {kModel,
+        {.name = "--out", .value = "FILE", .help = "The file to write", .required = true},
+        {"--type", "TYPE", "BF16, Q8_0, Q6_K, Q5_K_M, Q4_K_M (the default), Q4_0, ..."},
+        {"--overwrite", "", "Replace the file if it exists"},
+        {"--threads", "N", "Workers (default: the physical cores)"}},
+       quantize_command},
+      {"pull",
+       "Download a model's latest revision, and print its path",
+       "isotone pull HuggingFaceTB/SmolLM2-135M-Instruct",
+       {kHubName},
+       pull_command},
+      {"list", "List the downloaded models", "isotone list --json", {kJson}, list_command},
+      {"remove",
+       "Delete a downloaded model",
+       "isotone remove HuggingFaceTB/SmolLM2-135M-Instruct",
+       {kHubName},
+       remove_command},
+      {"completions",
+       "Print a shell's completion script",
+       "source <(isotone completions bash)",
+       {{.name = "SHELL", .help = "bash, zsh or fish", .required = true}},
+       completions_command},
   };
 }
 

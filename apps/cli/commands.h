@@ -30,5 +30,10 @@ void bench_command(const Arguments& arguments);
 void train_command(const Arguments& arguments);
 void plan_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
+void quantize_command(const Arguments& arguments);
+void pull_command(const Arguments& arguments);
+void list_command(const Arguments& arguments);
+void remove_command(const Arguments& arguments);
+void completions_command(const Arguments& arguments);
 
 }  // namespace isotone::cli

@@ -5,35 +5,11 @@
 #include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/output.h"
+#include "cli/progress_bar.h"
 #include "system/streams.h"
 
 namespace isotone::cli {
 namespace {
-
-// A bar that is redrawn on a terminal; elsewhere, one line a file.
-class DownloadBar {
- public:
-  void operator()(std::string_view file, int64_t done, int64_t total) {
-    constexpr int kWidth = 24;
-    constexpr int kLongestName = 28;
-    const int thousandths = total > 0 ? static_cast<int>(1000 * std::min(done, total) / total) : 0;
-    const bool same_file = file == file_;
-    if (same_file && thousandths == thousandths_) return;
-    file_ = file;
-    thousandths_ = thousandths;
-    if (is_terminal(StandardStream::error)) {
-      note(fmt::format("\r{:<{}.{}} [{:<{}}] {:3}% of {}\x1b[K{}", file, kLongestName, kLongestName,
-                       std::string(thousandths * kWidth / 1000, '='), kWidth, thousandths / 10,
-                       size_text(total), done == total ? "\n" : ""));
-    } else if (!same_file) {
-      note(fmt::format("downloading {} ({})\n", file, size_text(total)));
-    }
-  }
-
- private:
-  std::string file_;
-  int thousandths_ = 0;
-};
 
 std::string setting_value(const Flag& flag, std::span<const std::string> values) {
   if (flag.value.empty()) return "true";
@@ -72,7 +48,7 @@ LoadOptions load_options(const Arguments& arguments) {
   protect_model_file(arguments);
   LoadOptions options{
       .on_warning = [](std::string_view message) { note(fmt::format("warning: {}\n", message)); },
-      .on_download = DownloadBar()};
+      .on_download = ProgressBar("downloading")};
   for (const std::string& file : arguments.all("--config")) {
     if (file.empty()) continue;
     if (!options.config_file.empty()) wrong_usage("--config takes one file; add to it with --set");

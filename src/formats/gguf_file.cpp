@@ -17,10 +17,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
-
 constexpr uint32_t kMaxGgufDimensions = 4;
-constexpr int64_t kDefaultAlignment = 32;
 constexpr int64_t kMaxAlignment = 1 << 30;
 
 // Tensor types that GGUF has and we do not read, named for the error.
@@ -78,7 +75,7 @@ class HeaderParser {
     FieldValue::Object members;
     while (members.size() < count) {
       key_ = read_string();
-      members.push_back({std::string(key_), read_value(read<ValueType>())});
+      members.push_back({std::string(key_), read_value(read<GgufType>())});
     }
     std::sort(members.begin(), members.end(), [](const auto& a, const auto& b) { return a.key < b.key; });
     const auto repeated = std::adjacent_find(members.begin(), members.end(),
@@ -87,6 +84,13 @@ class HeaderParser {
       fail("{}: the key {} appears twice; download it again", path_, printable(repeated->key));
     }
     return {std::move(members)};
+  }
+
+  EncodedGgufKeys::value_type read_encoded_entry() {
+    key_ = read_string();
+    const size_t start = position_;
+    read_value(read<GgufType>());
+    return {std::string(key_), std::string(text_.substr(start, position_ - start))};
   }
 
   TensorEntry read_tensor() {
@@ -131,25 +135,25 @@ class HeaderParser {
 
   std::string_view read_string() { return take(read<uint64_t>()); }
 
-  int64_t read_integer(ValueType type) {
+  int64_t read_integer(GgufType type) {
     switch (type) {
-      case ValueType::boolean:
-      case ValueType::u8:
+      case GgufType::boolean:
+      case GgufType::u8:
         return read<uint8_t>();
-      case ValueType::i8:
+      case GgufType::i8:
         return read<int8_t>();
-      case ValueType::u16:
+      case GgufType::u16:
         return read<uint16_t>();
-      case ValueType::i16:
+      case GgufType::i16:
         return read<int16_t>();
-      case ValueType::u32:
+      case GgufType::u32:
         return read<uint32_t>();
-      case ValueType::i32:
+      case GgufType::i32:
         return read<int32_t>();
-      case ValueType::u64:
+      case GgufType::u64:
         return static_cast<int64_t>(
             std::min<uint64_t>(read<uint64_t>(), std::numeric_limits<int64_t>::max()));
-      case ValueType::i64:
+      case GgufType::i64:
         return read<int64_t>();
       default:
         fail("{}: the key {} has a value of unknown type {}; download it again", path_, printable(key_),
@@ -157,17 +161,17 @@ class HeaderParser {
     }
   }
 
-  double read_number(ValueType type) {
-    if (type == ValueType::f32) return read<float>();
-    if (type == ValueType::f64) return read<double>();
+  double read_number(GgufType type) {
+    if (type == GgufType::f32) return read<float>();
+    if (type == GgufType::f64) return read<double>();
     return static_cast<double>(read_integer(type));
   }
 
   FieldValue read_array() {
-    const auto type = read<ValueType>();
+    const auto type = read<GgufType>();
     const uint64_t count = read_count(kMaxGgufArrayItems - array_items_, "more array items");
     array_items_ += count;
-    if (type == ValueType::string) {
+    if (type == GgufType::string) {
       need(count * sizeof(uint64_t));
       FieldValue::Texts texts(count);
       for (std::string_view& text : texts) text = read_string();
@@ -179,11 +183,11 @@ class HeaderParser {
     return {std::move(numbers)};
   }
 
-  FieldValue read_value(ValueType type) {
-    if (type == ValueType::array) return read_array();
-    if (type == ValueType::string) return {std::string(read_string())};
-    if (type == ValueType::boolean) return {read_integer(type) != 0};
-    if (type == ValueType::f32 || type == ValueType::f64) return {read_number(type)};
+  FieldValue read_value(GgufType type) {
+    if (type == GgufType::array) return read_array();
+    if (type == GgufType::string) return {std::string(read_string())};
+    if (type == GgufType::boolean) return {read_integer(type) != 0};
+    if (type == GgufType::f32 || type == GgufType::f64) return {read_number(type)};
     return {read_integer(type)};
   }
 
@@ -195,12 +199,23 @@ class HeaderParser {
 };
 
 int64_t read_alignment(const Field& field) {
-  const int64_t alignment = field ? field.integer(1, kMaxAlignment) : kDefaultAlignment;
+  const int64_t alignment = field ? field.integer(1, kMaxAlignment) : kGgufAlignment;
   if (!std::has_single_bit(static_cast<uint64_t>(alignment))) field.expected("a power of two");
   return alignment;
 }
 
 }  // namespace
+
+EncodedGgufKeys read_encoded_gguf_keys(const std::string& path) {
+  const auto file = open_model_file(path);
+  HeaderParser parser(*file);
+  parser.read_signature();
+  parser.read_count(kMaxGgufEntries, "tensors");
+  EncodedGgufKeys keys;
+  for (uint64_t left = parser.read_count(kMaxGgufEntries, "keys"); left > 0; --left)
+    keys.insert(parser.read_encoded_entry());
+  return keys;
+}
 
 Checkpoint read_gguf_file(const std::string& path) {
   const auto file = open_model_file(path);

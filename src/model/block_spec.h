@@ -46,6 +46,7 @@ struct YarnScaling {
 
 // LongRoPE: each pair has a factor of its own, from one list for short contexts or another for long.
 struct ListedScaling {
+  int original_context = 0;
   bool long_context = false;
   std::vector<float> factors;  // empty where a tensor holds them
   double magnitude = 1;

@@ -26,6 +26,8 @@ WeightId Builder::add_matrix(std::string_view part, Role role, const FoundTensor
   if (const auto* attention = std::get_if<AttentionSpec>(&spec_.layers[layer_].mixer)) {
     place.heads_per_kv_head = attention->heads / attention->kv_heads;
   }
+  if (const auto* experts = std::get_if<ExpertsSpec>(&spec_.layers[layer_].feed_forward))
+    place.experts = experts->count;
   const DType type = quantizer_.choose(place, tensor.matrix.type(), tensor.matrix.columns());
   return add_weight(role, {tensor.name, tensor.matrix.converted(type)});
 }

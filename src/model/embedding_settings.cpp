@@ -38,9 +38,7 @@ void read_classifier(const Checkpoint& checkpoint, TensorFinder& tensors, Embedd
 
 void read_gguf_settings(const Checkpoint& checkpoint, TensorFinder& tensors, EmbeddingSettings& settings) {
   const Field& metadata = checkpoint.metadata;
-  if (tensors.has({"classifier"}, TensorKind::weight)) {
-    fail("{}: a cross-encoder cannot be run from GGUF; use its Hugging Face folder", checkpoint.path);
-  }
+  if (tensors.has({"classifier"}, TensorKind::weight)) return read_classifier(checkpoint, tensors, settings);
   for (const std::string_view part : {"first_projection", "second_projection"}) {
     if (tensors.has({part}, TensorKind::weight))
       add_part(tensors, {part}, Activation::identity, settings.head);

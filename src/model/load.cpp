@@ -84,6 +84,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, const ModelOptions& options
     model.notes.emplace_back("this checkpoint is multimodal, and only its text model is loaded");
   }
   model.summary = summarise(spec, model.program);
+  model.spec = std::make_shared<const ModelSpec>(std::move(spec));
   return model;
 }
 

@@ -15,6 +15,7 @@
 namespace isotone {
 
 struct Checkpoint;
+struct ModelSpec;
 
 struct ModelOptions {
   std::string quantize;          // one of quantize_names(), or empty to keep the stored types
@@ -35,8 +36,9 @@ struct LoadedModel {
   std::string context_key;       // the setting that gives context_length
   int vocabulary = 0;            // the token ids it accepts
   std::vector<std::pair<std::string, std::string>> summary;  // its shapes, for people
-  std::vector<std::string> notes;  // what the user should be told about the way it was loaded
-  Program program;                 // its weights are read only when a backend compiles it
+  std::vector<std::string> notes;         // what the user should be told about the way it was loaded
+  Program program;                        // its weights are read only when a backend compiles it
+  std::shared_ptr<const ModelSpec> spec;  // that the program was made from
 };
 
 // Everything about text, and the model's own defaults for generation.

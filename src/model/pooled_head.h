@@ -12,10 +12,19 @@ namespace isotone {
 
 class PooledHead {
  public:
+  struct Product {
+    std::vector<float> weight;
+    std::vector<float> bias;
+    Activation activation = Activation::identity;
+  };
+  struct UnitLength {};
+  using Stage = std::variant<Product, UnitLength>;
+
   explicit PooledHead(int width) : width_(width) {}
 
   // The width of the result so far.
   int width() const { return width_; }
+  const std::vector<Stage>& stages() const { return stages_; }
 
   // Appends activation(weight x vector + bias). `weight` is [outputs, width()], and `bias` is empty
   // or [outputs]. The activation is identity, tanh, sigmoid or relu.
@@ -27,15 +36,8 @@ class PooledHead {
   std::vector<float> apply(std::vector<float> vector) const;
 
  private:
-  struct Product {
-    std::vector<float> weight;
-    std::vector<float> bias;
-    Activation activation = Activation::identity;
-  };
-  struct UnitLength {};
-
   int width_;
-  std::vector<std::variant<Product, UnitLength>> stages_;
+  std::vector<Stage> stages_;
 };
 
 }  // namespace isotone

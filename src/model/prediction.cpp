@@ -56,6 +56,12 @@ void PredictionInput::append(int32_t id, std::span<const float> hidden, From fro
   normalise(state, hidden_norm, epsilon);
 }
 
+bool has_prediction_layer(const Checkpoint& checkpoint, int layers) {
+  Family family(checkpoint);
+  family.set_prediction_layer(layers);
+  return TensorFinder(checkpoint, family).has({"prediction_join", layers}, TensorKind::weight);
+}
+
 PredictionLayer load_prediction_layer(const Checkpoint& checkpoint, const ModelOptions& options) {
   Family family(checkpoint);
   ModelSpec spec = read_spec(family, options.context);
@@ -66,7 +72,7 @@ PredictionLayer load_prediction_layer(const Checkpoint& checkpoint, const ModelO
   const auto like = std::find_if(spec.layers.rbegin(), spec.layers.rend(), [](const LayerSpec& layer) {
     return layer.type == LayerType::full_attention;
   });
-  if (like == spec.layers.rend() || !tensors.has({"prediction_join", index}, TensorKind::weight)) {
+  if (like == spec.layers.rend() || !has_prediction_layer(checkpoint, index)) {
     fail("{}: has no multi-token-prediction layer that can be run; use --draft lookup, or a draft model",
          checkpoint.path);
   }

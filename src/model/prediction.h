@@ -32,6 +32,7 @@ struct PredictionLayer {
   PredictionInput input;
 };
 
+bool has_prediction_layer(const Checkpoint& checkpoint, int layers);
 // Throws if the checkpoint has none. Of the options it reads `quantize` and `context`.
 PredictionLayer load_prediction_layer(const Checkpoint& checkpoint, const ModelOptions& options);
 

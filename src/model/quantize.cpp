@@ -53,7 +53,12 @@ DType raise_medium(const MatrixPlace& place, DType usual) {
   const int eighth = place.layers / 8;
   const bool chosen =
       place.layer < eighth || place.layer >= 7 * place.layers / 8 || (place.layer - eighth) % 3 == 2;
-  return chosen && (place.part == "value" || place.part == "down") ? q6_k : usual;
+  const std::string_view part = place.part;
+  if (chosen && (part == "value" || part == "down" || part == "shared_down" || part == "delta_input"))
+    return q6_k;
+  // Where these are a small share of the model, more bits cost little.
+  if (part == "value" && place.layers == 80) return q5_k;
+  return part == "attention_output" && place.experts == 8 ? q5_k : usual;
 }
 
 constexpr std::array<Quantizer::Mix, 23> kMixes{{
@@ -128,6 +133,7 @@ DType Quantizer::choose(const MatrixPlace& place, DType stored, int64_t columns)
   if (stored == mxfp4 && is_quantised(mix_->usual)) return stored;
   DType type = place.part == "head" ? mix_->head : mix_->usual;
   if (mix_->raise != nullptr) type = mix_->raise(place, type);
+  if (place.experts == 8 && is_quantised(type) && (place.part == "key" || place.part == "value")) type = q8_0;
   if (columns % info(type).block_values != 0) type = with_small_blocks(type);
   if (columns % info(type).block_values == 0) return type;
   return stored == f32 ? f16 : stored;

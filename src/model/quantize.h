@@ -14,6 +14,7 @@ struct MatrixPlace {
   int layer = 0;
   int layers = 1;
   int heads_per_kv_head = 1;
+  int experts = 0;  // in the layer
 };
 
 class Quantizer {

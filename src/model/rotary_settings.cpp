@@ -40,7 +40,8 @@ BandedScaling read_banded(const LayerSettings& layer, int original_context) {
 // One list serves every position, so that a token's result does not depend on how many follow it.
 ListedScaling read_listed(const LayerSettings& layer, const ModelSpec& model, int original_context,
                           int pairs) {
-  ListedScaling listed{.long_context = model.context_in_use > original_context};
+  ListedScaling listed{.original_context = original_context,
+                       .long_context = model.context_in_use > original_context};
   if (flag(layer.setting("rope_factors_are_tensors"))) {
     listed.magnitude = positive_or(layer.setting("listed_magnitude"), 1);
     return listed;

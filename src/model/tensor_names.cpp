@@ -19,8 +19,12 @@ std::vector<std::string> TensorNames::of(std::string_view part, int layer) const
   return list_stems(sections_, part, layer, {.multimodal = true});
 }
 
+Field TensorNames::entry(std::string_view table, std::string_view name) const {
+  return find_in_sections(sections_, table, name);
+}
+
 bool TensorNames::pairs_are_adjacent() const {
-  const Field pairing = find_in_sections(sections_, "defaults", "rope_pairing");
+  const Field pairing = entry("defaults", "rope_pairing");
   return pairing && pairing.text() == "adjacent";
 }
 

@@ -27,6 +27,22 @@ struct GgufVocabulary {
   bool strip_accents = true;
 };
 
+// The same entries, for a file that is being written.
+struct WrittenVocabulary {
+  std::string model;
+  std::string pre;
+  std::vector<std::string> tokens;
+  std::vector<std::string> merges;
+  std::vector<float> scores;
+  std::vector<int32_t> token_types;
+  std::optional<int32_t> unknown_id;
+  bool nfc = false;
+  bool lowercase = false;
+  bool strip_accents = false;
+  bool add_space_prefix = false;
+  bool exact = true;  // it encodes a varied sample of text as the tokenizer does
+};
+
 // Two runs of bytes that become one token.
 struct ByteMerge {
   std::string left;
@@ -78,6 +94,9 @@ class Tokenizer {
   std::span<const int32_t> suffix_ids() const;
   // Two encoded texts in the post-processor's template for a pair. Without one they follow each other.
   SegmentedIds join_pair(std::span<const int32_t> first, std::span<const int32_t> second) const;
+
+  // With exactly `size` tokens. A SentencePiece vocabulary ranks its merges by scores, unless `by_merges`.
+  WrittenVocabulary to_gguf(int32_t size, bool by_merges) const;
 
   struct State;
 

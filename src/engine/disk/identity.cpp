@@ -96,6 +96,8 @@ Checksum content_of(const std::string& path, const FileStatus& status, EntryFold
 DiskOptions describe_for_disk(const Checkpoint& checkpoint, const Program& program, const Config& config) {
   const Settings& settings = config.values();
   if (settings.cache_directory.empty()) return {};
+  if (checkpoint.files)
+    fail_usage("kvcache.directory knows a model by its files, and a model in memory has none");
   DiskOptions options{.folder = fs::absolute(settings.cache_directory) / "prefixes",
                       .max_bytes = int64_t{settings.cache_directory_mib} << 20,
                       .description = fmt::format("arithmetic {}\n", kArithmeticVersion)};

@@ -35,6 +35,7 @@ class AddedTokens {
   // Throws, naming `source`, on a token that is too long. One that is empty or not UTF-8 never matches.
   AddedTokens(std::vector<AddedToken> tokens, std::string_view source);
 
+  const std::vector<AddedToken>& tokens() const { return tokens_; }
   bool has_special() const { return has_special_; }
 
   // The leftmost, longest matches. A special token does not match where it overlaps a `literal` range.

@@ -8,15 +8,6 @@
 namespace isotone {
 namespace {
 
-enum class TokenType : int32_t {
-  normal = 1,
-  unknown = 2,
-  control = 3,
-  user_defined = 4,
-  unused = 5,
-  byte = 6
-};
-
 TokenType type_of(const GgufVocabulary& file, int32_t id) {
   return file.token_types.empty() ? TokenType::normal : static_cast<TokenType>(file.token_types[id]);
 }
@@ -131,6 +122,14 @@ void read_word_piece(const GgufVocabulary& file, std::string_view source, Tokeni
                     state.normalizer);
   add_word_splits(source, state.pre_tokenizer);
   state.drops_leading_space = true;
+  const int32_t start = state.vocabulary.find("[CLS]");
+  const int32_t separator = state.vocabulary.find("[SEP]");
+  if (start == kNoToken || separator == kNoToken) return;
+  state.pair = {{.id = start},
+                {.kind = PairPart::Kind::first_text},
+                {.id = separator},
+                {.kind = PairPart::Kind::second_text, .segment = 1},
+                {.id = separator, .segment = 1}};
 }
 
 // GGUF does not record which tokens take the white space after them. The one vocabulary whose turn

@@ -53,6 +53,8 @@ constexpr auto kSplits = std::to_array<GgufSplit>({
 
 }  // namespace
 
+std::span<const GgufSplit> gguf_splits() { return kSplits; }
+
 const GgufSplit* find_gguf_split(std::string_view name) {
   for (const GgufSplit& split : kSplits) {
     for (std::string_view names = split.names; !names.empty();) {

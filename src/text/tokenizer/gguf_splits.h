@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
 
 namespace isotone {
@@ -12,6 +13,7 @@ struct GgufSplit {
   bool ignore_merges = false;
 };
 
+std::span<const GgufSplit> gguf_splits();
 // Null for an unknown name.
 const GgufSplit* find_gguf_split(std::string_view name);
 

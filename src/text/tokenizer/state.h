@@ -15,6 +15,16 @@
 
 namespace isotone {
 
+// As GGUF numbers them.
+enum class TokenType : int32_t {
+  normal = 1,
+  unknown = 2,
+  control = 3,
+  user_defined = 4,
+  unused = 5,
+  byte = 6
+};
+
 // A place in the template for a pair of texts.
 struct PairPart {
   enum class Kind { token, first_text, second_text };

@@ -26,6 +26,8 @@ class WordPiece {
   // Throws, naming `source`, without an unknown token or on a token that is too long.
   WordPiece(WordPieceOptions options, const Vocabulary& vocabulary, std::string_view source);
 
+  const WordPieceOptions& options() const { return options_; }
+
   // Without `makes_special`, no piece is a special token.
   void encode(std::string_view word, const Vocabulary& vocabulary, bool makes_special,
               std::vector<int32_t>& ids) const;

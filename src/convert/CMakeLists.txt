@@ -1,0 +1,1 @@
+isotone_library(convert isotone_engine)
