@@ -1,10 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(isotone VERSION 0.1.0 LANGUAGES CXX)
+project(isotone VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Runs open language models on one CPU or GPU")
 
 option(ISOTONE_TESTS "Build the tests" ON)
 option(ISOTONE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(ISOTONE_WERROR "Treat warnings as errors" OFF)
 option(ISOTONE_CUDA "Build the CUDA backend if nvcc is found" ON)
+option(ISOTONE_PYTHON "Build the Python module in place of the shared library, as pip does" OFF)
 option(ISOTONE_KERNELS_ONLY "Build only the CPU backends and their tests, for cross-compiling" OFF)
 
 include(cmake/options.cmake)
@@ -29,6 +30,12 @@ foreach(folder IN LISTS folders)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(ISOTONE_PYTHON)
+  add_subdirectory(python)
+elseif(NOT ISOTONE_KERNELS_ONLY)
+  include(cmake/install.cmake)
+endif()
 
 if(ISOTONE_TESTS)
   enable_testing()

@@ -89,7 +89,9 @@ def time_peer(start: tuple[object, ...], options: argparse.Namespace, prompt: st
     shared = ("-n", options.new_tokens, "-t", options.threads, "-fa", 1, "--no-warmup")
     rates = re.findall(pattern, execute(*start, options.peer, "-m", options.model, *words, *shared).output)
     if len(rates) != 2:
-        raise BenchError(f"{options.peer} gave {len(rates)} figures, not 2; see --help for which program to name")
+        raise BenchError(
+            f"{options.peer} gave {len(rates)} figures, not 2; see --help for which program to name"
+        )
     return Speeds(*map(float, rates))
 
 
@@ -126,7 +128,9 @@ def main() -> None:
             with limited(options.group or own_group(), options.limit << 20) as start:
                 speeds = measure(start, options, prompt)
             gigabytes = (resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock - blocks) * 512 / 1e9
-            print(f"{name}: {speeds.prefill:.2f}, {speeds.decode:.2f}; read {gigabytes:.1f} GB", file=sys.stderr)
+            print(
+                f"{name}: {speeds.prefill:.2f}, {speeds.decode:.2f}; read {gigabytes:.1f} GB", file=sys.stderr
+            )
             samples[name].append(speeds)
     for phase in ("prefill", "decode"):
         rates = {name: median(getattr(one, phase) for one in all) for name, all in samples.items()}

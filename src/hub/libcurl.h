@@ -14,10 +14,13 @@ struct Libcurl {
     return functions;
   }
 
+#ifdef ISOTONE_LINKS_CURL
+#define ISOTONE_CURL_FUNCTION(name) decltype(curl_##name)* name = &curl_##name
+#else
   SharedLibrary library{"libcurl.so.4", "downloads need libcurl 7.85 or later (apt install libcurl4)"};
-
 #define ISOTONE_CURL_FUNCTION(name) \
   decltype(curl_##name)* name = library.function<decltype(curl_##name)>("curl_" #name)
+#endif
   ISOTONE_CURL_FUNCTION(easy_init);
   ISOTONE_CURL_FUNCTION(easy_cleanup);
   ISOTONE_CURL_FUNCTION(easy_setopt);

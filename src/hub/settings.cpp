@@ -39,6 +39,15 @@ std::optional<fs::path> tools_home() {
   return std::nullopt;
 }
 
+// A wheel's libcurl looks where the system that built it keeps them.
+std::string system_certificates() {
+  for (const char* path :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (std::error_code absent; fs::exists(path, absent)) return path;
+  }
+  return {};
+}
+
 bool is_on(std::string value) {
   for (char& c : value) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return value == "1" || value == "on" || value == "yes" || value == "true";
@@ -65,7 +74,8 @@ HubSettings HubSettings::from_environment() {
       .offline = is_on(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value_or("")),
       .token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value_or(""),
       .token_file = path_variable({"HF_TOKEN_PATH"}).value_or(home ? *home / "token" : ""),
-      .certificate_file = variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}).value_or(""),
+      .certificate_file =
+          variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}).value_or(system_certificates()),
       .certificate_folder = variable({"SSL_CERT_DIR"}).value_or(""),
   };
   if (const auto seconds = variable({"HF_HUB_DOWNLOAD_TIMEOUT"}))

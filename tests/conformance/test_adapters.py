@@ -19,7 +19,9 @@ TOLERANCE = 1e-3
 
 def make_adapter(family, folder, seed=0, **settings):
     """Saves a random adapter, and returns the adapted model."""
-    base = AutoModelForCausalLM.from_pretrained(FOLDER / family, dtype=torch.float32, attn_implementation="eager")
+    base = AutoModelForCausalLM.from_pretrained(
+        FOLDER / family, dtype=torch.float32, attn_implementation="eager"
+    )
     torch.manual_seed(seed)
     defaults = {"r": 4, "lora_alpha": 6, "target_modules": "all-linear", "init_lora_weights": False}
     model = peft.get_peft_model(base, peft.LoraConfig(**defaults | settings)).eval()
@@ -51,7 +53,14 @@ def gguf_of(family):
     ("family", "settings"),
     [
         ("llama", {}),
-        ("llama", {"use_rslora": True, "rank_pattern": {"q_proj": 7}, "alpha_pattern": {"layers.1.mlp.up_proj": 20}}),
+        (
+            "llama",
+            {
+                "use_rslora": True,
+                "rank_pattern": {"q_proj": 7},
+                "alpha_pattern": {"layers.1.mlp.up_proj": 20},
+            },
+        ),
         ("llama", {"target_modules": ["k_proj", "lm_head"]}),
         ("llama", {"target_modules": ["q_proj"], "layers_to_transform": [0]}),
         ("phi3", {}),
