@@ -15,13 +15,24 @@ CTEST := ctest --output-on-failure --no-tests=error --timeout 900 --parallel $(J
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 CXX_SOURCES = $(call sources,'*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build run test sanitize test-neon conformance lint lint-format lint-python tidy format ceilings venv clean
+.PHONY: build deb wheel run test sanitize test-neon conformance lint lint-format lint-python tidy format ceilings venv clean
 .NOTPARALLEL:
 
 build:
 	@scripts/install-packages build
 	cmake --preset release --log-level=WARNING -DISOTONE_TESTS=OFF $(CMAKE_FLAGS)
 	cmake --build build --parallel $(JOBS)
+
+deb: build
+	@scripts/install-packages package
+	cd build && cpack
+
+wheel: venv
+	@scripts/install-packages build python
+	rm -rf build-wheel/plain build-wheel/repaired
+	CMAKE_ARGS="$(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  "$(VENV)/bin/python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-wheel/plain .
+	PATH="$(VENV)/bin:$$PATH" auditwheel repair --wheel-dir build-wheel/repaired build-wheel/plain/*.whl
 
 # Both reach the program through the environment, so quotes and dollar signs stay text.
 run: export RUN_MODEL := $(value MODEL)
@@ -47,12 +58,13 @@ test-neon:
 	cmake --build build-neon --parallel $(JOBS)
 	$(CTEST) build-neon
 
-conformance: build venv
+conformance: build deb wheel
 	@scripts/install-packages browser
+	"$(VENV)/bin/python" -m pip install --quiet --no-deps --force-reinstall build-wheel/repaired/*.whl
 ifndef ISOTONE_LLAMA_CPP
 	@scripts/fetch-llama-cpp-data "$(VENV)/bin/python" "$(CACHE)/llama.cpp"
 endif
-	"$(VENV)/bin/python" -m pytest --durations=10 $(PYTEST_FLAGS)
+	CMAKE_ARGS="$(CMAKE_FLAGS)" "$(VENV)/bin/python" -m pytest --durations=10 $(PYTEST_FLAGS)
 
 lint: lint-format lint-python tidy
 
@@ -63,14 +75,16 @@ lint-format:
 lint-python: venv
 	"$(VENV)/bin/ruff" format --check .
 	"$(VENV)/bin/ruff" check .
-	"$(VENV)/bin/mypy" $(call sources,'*.py' ':!:*/test_*.py')
+	"$(VENV)/bin/mypy" $(call sources,'*.py' '*.pyi' ':!:*/test_*.py')
 
-# The Arm build adds the files only it compiles.
-tidy:
+# The Arm and Python builds add the files that only they compile.
+tidy: venv
 	@scripts/install-packages build test lint neon
 	cmake --preset release --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --preset neon --log-level=WARNING $(CMAKE_FLAGS)
-	scripts/tidy.py --jobs $(JOBS) --build build --build build-neon
+	cmake --preset release --log-level=WARNING -B build-python -DISOTONE_PYTHON=ON -DISOTONE_TESTS=OFF \
+	  -DPython_EXECUTABLE="$(VENV)/bin/python" -DSKBUILD_SCRIPTS_DIR=bin $(CMAKE_FLAGS)
+	scripts/tidy.py --jobs $(JOBS) --build build --build build-neon --build build-python
 
 format: venv
 	@scripts/install-packages lint
@@ -87,4 +101,4 @@ ifndef ISOTONE_VENV
 endif
 
 clean:
-	rm -rf build build-sanitize build-neon
+	rm -rf build build-sanitize build-neon build-python build-wheel

@@ -13,8 +13,7 @@ set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_options(isotone_shared PRIVATE LINKER:--version-script=${exports})
 target_include_directories(isotone_shared INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-# A project in C alone ignores this.
-target_compile_features(isotone_shared INTERFACE $<$<COMPILE_LANGUAGE:CXX>:cxx_std_20>)
+target_compile_features(isotone_shared INTERFACE cxx_std_20)
 set_target_properties(isotone_shared PROPERTIES OUTPUT_NAME isotone EXPORT_NAME isotone LINK_DEPENDS ${exports}
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 add_library(isotone::isotone ALIAS isotone_shared)

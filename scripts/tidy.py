@@ -56,7 +56,8 @@ def read_units(builds: list[Path]) -> list[Unit]:
         for entry in json.loads(database.read_text()):
             source = Path(entry["file"]).resolve()
             generated = source.is_relative_to(build)
-            if source.suffix == ".cpp" and (source.name.startswith("all_") or not generated):
+            ours = source.is_relative_to(ROOT) and "site-packages" not in source.parts
+            if ours and source.suffix == ".cpp" and (source.name.startswith("all_") or not generated):
                 words = shlex.split(entry["command"])
                 flags = compile_flags(words, entry["file"])
                 name = source.relative_to(build) if generated else source

@@ -9,7 +9,7 @@ namespace {
 
 // A score has a slow part, for what a text keeps choosing, and a fast one, for what its last tokens chose.
 constexpr std::array kDecays{0.97F, 0.6F};  // for each token
-constexpr std::array kGains{1.0F, 3.0F};
+constexpr std::array kGains{1.0F, 2.0F};
 constexpr float kLowestScore = 1e-20F;  // keeps clear of subnormal numbers
 
 constexpr float highest_score(size_t part) { return kGains[part] / (1 - kDecays[part]); }

@@ -20,7 +20,7 @@ _SAMPLED = ("/completions", "/responses", "/messages")
 _HOP_HEADERS = frozenset(
     {"connection", "content-length", "date", "expect", "keep-alive", "server", "transfer-encoding"}
 )
-_MOST_BODY_BYTES = 64 << 20
+_MOST_BODY_BYTES = 16 << 20  # as the server has it
 _MOST_IN_FLIGHT = 320  # for each replica: those that its server runs and queues
 _RESTING_SECONDS = 30  # for which a replica that failed is tried last
 _ATTEMPTS_PER_REPLICA = 2

@@ -1,0 +1,1 @@
+isotone_test(convert isotone_convert)
