@@ -29,6 +29,7 @@ std::vector<std::string> NamedAdapters::names() const {
   return names;
 }
 
+#pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
 isotone_status isotone_adapter_load(isotone_model* model, const char* name, const char* path) {
@@ -48,4 +49,5 @@ isotone_status isotone_adapter_save(isotone_model* model, const char* name, cons
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace isotone::c_api

@@ -27,6 +27,7 @@ EmbedOptions read_embed_options(const char* json, Call& call) {
 
 }  // namespace
 
+#pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
 isotone_status isotone_embedder_load(const char* name, const char* options, const isotone_listener* listener, isotone_embedder** embedder) {
@@ -65,4 +66,5 @@ isotone_status isotone_rerank(isotone_embedder* embedder, const char* query, siz
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace isotone::c_api

@@ -17,6 +17,7 @@ std::vector<ExpertId> expert_ids(const isotone_expert* experts, size_t count) {
 
 }  // namespace
 
+#pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
 isotone_status isotone_experts_status(isotone_model* model, char** status) {
@@ -50,4 +51,5 @@ isotone_status isotone_experts_clear(isotone_model* model) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace isotone::c_api

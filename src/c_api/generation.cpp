@@ -2,6 +2,7 @@
 #include "c_api/options.h"
 
 namespace isotone::c_api {
+#pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
 isotone_status isotone_chat(isotone_model* model, const char* messages, const char* options,
@@ -65,4 +66,5 @@ isotone_status isotone_sample(isotone_model* model, const float* logits, size_t 
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace isotone::c_api

@@ -35,6 +35,7 @@ void give_model(isotone_model** place, Model model, const Call& call) {
 
 }  // namespace
 
+#pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
 isotone_status isotone_load(const char* name, const char* options, const isotone_listener* listener, isotone_model** model) {
@@ -77,4 +78,5 @@ isotone_status isotone_model_status(isotone_model* model, char** status) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace isotone::c_api

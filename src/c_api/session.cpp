@@ -23,6 +23,7 @@ isotone_status in_turn(isotone_session* session, const isotone_listener* listene
 
 }  // namespace
 
+#pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
 isotone_status isotone_session_new(isotone_model* model, const char* options, isotone_session** session) {
@@ -78,4 +79,5 @@ isotone_status isotone_session_keys_and_values(isotone_session* session, int32_t
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace isotone::c_api

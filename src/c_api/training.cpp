@@ -36,6 +36,7 @@ isotone_status with_trainer(isotone_trainer* trainer, const isotone_listener* li
 
 }  // namespace
 
+#pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
 isotone_status isotone_train(const char* model, const char* data, const char* folder, const char* options,
@@ -89,4 +90,5 @@ isotone_status isotone_trainer_publish(isotone_trainer* trainer, const char* nam
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace isotone::c_api

@@ -7,8 +7,8 @@
 
 namespace isotone {
 
-// They run the two parts of a SplitProgram, with pools of the same sizes, and pass `width` floats a row.
-// At most one has an expert cache, and then the other has no experts.
+// They run the two parts of a SplitProgram, with pools of the same sizes. `first` is the front's part, whose
+// output is the back's input. At most one has an expert cache, and then the other has no experts.
 std::unique_ptr<StoppableExecutor> join_executors(std::unique_ptr<Executor> front,
                                                   std::unique_ptr<Executor> back, const Program& first);
 
