@@ -37,9 +37,9 @@ void show_progress(const TrainingReport& report) {
   const bool terminal = is_terminal(StandardStream::error);
   if (!terminal && report.step > report.first_step + 1 && filled == kWidth * (report.step - 1) / report.steps)
     return;
-  const std::string line = fmt::format("[{:<{}}] {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left",
-                                       std::string(filled, '='), kWidth, report.step, report.steps,
-                                       report.loss, report.tokens_per_second(), duration_text(report.seconds_left));
+  const std::string line = fmt::format(
+      "[{:<{}}] {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left", std::string(filled, '='), kWidth, report.step,
+      report.steps, report.loss, report.tokens_per_second(), duration_text(report.seconds_left));
   note(terminal ? fmt::format("\r{}\x1b[K{}", line, report.step == report.steps ? "\n" : "") : line + "\n");
 }
 

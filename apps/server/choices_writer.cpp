@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "isotone/json.h"
 #include "server/request_limits.h"
 #include "server/sampling_fields.h"
-#include "isotone/json.h"
 
 namespace isotone::server {
 namespace {

@@ -1,8 +1,8 @@
 // POST /v1/messages and /v1/messages/count_tokens
+#include "isotone/json.h"
 #include "server/block_writer.h"
 #include "server/messages_request.h"
 #include "server/routes.h"
-#include "isotone/json.h"
 
 namespace isotone::server {
 namespace {
@@ -50,8 +50,8 @@ class MessageWriter : public BlockWriter {
 
   void finish() override {
     if (!request_.generation.stream) {
-      return call().reply(
-          message(stop_reason(reply()), call().usage).add("stats", JsonText::verbatim(to_json(reply().stats))));
+      return call().reply(message(stop_reason(reply()), call().usage)
+                              .add("stats", JsonText::verbatim(to_json(reply().stats))));
     }
     const JsonText ending =
         object({{"stop_reason", stop_reason(reply())}, {"stop_sequence", text_or_null(reply().stop_text)}});

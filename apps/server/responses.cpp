@@ -1,11 +1,11 @@
 // POST /v1/responses
 #include <utility>
 
+#include "isotone/json.h"
 #include "server/block_writer.h"
 #include "server/logprobs.h"
 #include "server/responses_request.h"
 #include "server/routes.h"
-#include "isotone/json.h"
 
 namespace isotone::server {
 namespace {

@@ -1,8 +1,8 @@
 // Isotone's C API. Options and structured results are JSON in UTF-8; docs/c-api.md lists their keys.
 //
-// Every function is safe from many threads, but a handle must outlive the calls that use it. Nothing is printed.
-// `options`, `listener` and any result pointer may be NULL. Results are set only with ISOTONE_OK, and those
-// that are allocated go to isotone_free().
+// Every function is safe from many threads, but a handle must outlive the calls that use it. Nothing is
+// printed. `options`, `listener` and any result pointer may be NULL. Results are set only with ISOTONE_OK,
+// and those that are allocated go to isotone_free().
 #ifndef ISOTONE_ISOTONE_H
 #define ISOTONE_ISOTONE_H
 
@@ -61,10 +61,12 @@ typedef struct {
 } isotone_tensor;
 
 // `name` is a folder, a GGUF file or a hub name.
-isotone_status isotone_load(const char* name, const char* options, const isotone_listener* listener, isotone_model** model);
+isotone_status isotone_load(const char* name, const char* options, const isotone_listener* listener,
+                            isotone_model** model);
 // `files` is an object with the text of config.json, and of any other small file of a Hugging Face folder.
-isotone_status isotone_load_from_memory(const char* files, const isotone_tensor* tensors, size_t count, const char* options,
-                                        const isotone_listener* listener, isotone_model** model);
+isotone_status isotone_load_from_memory(const char* files, const isotone_tensor* tensors, size_t count,
+                                        const char* options, const isotone_listener* listener,
+                                        isotone_model** model);
 // Its sessions and trainers stay usable.
 void isotone_model_free(isotone_model* model);
 isotone_status isotone_model_info(isotone_model* model, char** info);
@@ -77,21 +79,27 @@ isotone_status isotone_chat(isotone_model* model, const char* messages, const ch
                             const isotone_listener* listener, char** text, char** reply);
 isotone_status isotone_complete(isotone_model* model, const char* prompt, size_t size, const char* options,
                                 const isotone_listener* listener, char** text, char** reply);
-isotone_status isotone_complete_tokens(isotone_model* model, const int32_t* ids, size_t count, const char* options,
-                                       const isotone_listener* listener, char** text, char** reply);
+isotone_status isotone_complete_tokens(isotone_model* model, const int32_t* ids, size_t count,
+                                       const char* options, const isotone_listener* listener, char** text,
+                                       char** reply);
 
 // Adds no BOS or EOS.
-isotone_status isotone_tokenize(isotone_model* model, const char* text, size_t size, int32_t** ids, size_t* count);
+isotone_status isotone_tokenize(isotone_model* model, const char* text, size_t size, int32_t** ids,
+                                size_t* count);
 // The prompt that isotone_chat() would run.
-isotone_status isotone_tokenize_chat(isotone_model* model, const char* messages, const char* options, int32_t** ids, size_t* count);
-isotone_status isotone_detokenize(isotone_model* model, const int32_t* ids, size_t count, char** text, size_t* size);
+isotone_status isotone_tokenize_chat(isotone_model* model, const char* messages, const char* options,
+                                     int32_t** ids, size_t* count);
+isotone_status isotone_detokenize(isotone_model* model, const int32_t* ids, size_t count, char** text,
+                                  size_t* size);
 
 // After each token from `first` on: [count - first, vocabulary].
 isotone_status isotone_logits(isotone_model* model, const int32_t* ids, size_t count, size_t first,
                               const isotone_listener* listener, float** logits);
-// The token that a completion would draw from `logits` after `ids`, of which the last `generated` are its reply.
-isotone_status isotone_sample(isotone_model* model, const float* logits, size_t vocabulary, const int32_t* ids, size_t count,
-                              size_t generated, const char* options, int32_t* id);
+// The token that a completion would draw from `logits` after `ids`, of which the last `generated` are its
+// reply.
+isotone_status isotone_sample(isotone_model* model, const float* logits, size_t vocabulary,
+                              const int32_t* ids, size_t count, size_t generated, const char* options,
+                              int32_t* id);
 
 // Sessions: sequences that the caller grows, branches and cuts back. Calls on one session take turns.
 
@@ -111,12 +119,12 @@ isotone_status isotone_session_tokens(isotone_session* session, int32_t** ids, s
 // `logits` are those after the last token.
 isotone_status isotone_session_append(isotone_session* session, const int32_t* ids, size_t count,
                                       const isotone_listener* listener, float** logits);
-isotone_status isotone_session_generate(isotone_session* session, const char* options, const isotone_listener* listener,
-                                        char** text, char** reply);
+isotone_status isotone_session_generate(isotone_session* session, const char* options,
+                                        const isotone_listener* listener, char** text, char** reply);
 isotone_status isotone_session_roll_back(isotone_session* session, size_t length);
 // Both are [positions, heads, head_size].
-isotone_status isotone_session_keys_and_values(isotone_session* session, int32_t layer, isotone_cache_shape* shape,
-                                               float** keys, float** values);
+isotone_status isotone_session_keys_and_values(isotone_session* session, int32_t layer,
+                                               isotone_cache_shape* shape, float** keys, float** values);
 
 // Adapters, which the option `adapters` chooses by name. A running request keeps those that it began with.
 
@@ -129,16 +137,19 @@ isotone_status isotone_adapter_save(isotone_model* model, const char* name, cons
 
 typedef struct isotone_trainer isotone_trainer;
 
-// A whole run, as `isotone train` does it. `model` is a name. A cancelled run resumes when it is called again.
+// A whole run, as `isotone train` does it. `model` is a name. A cancelled run resumes when it is called
+// again.
 isotone_status isotone_train(const char* model, const char* data, const char* folder, const char* options,
                              const isotone_listener* listener, char** report);
 isotone_status isotone_trainer_new(isotone_model* model, const char* options, isotone_trainer** trainer);
 void isotone_trainer_free(isotone_trainer* trainer);
 // Adds the examples' gradients to those for the next step. A loss is the mean for an answer's token, in nats.
-isotone_status isotone_trainer_accumulate(isotone_trainer* trainer, const char* examples, const isotone_listener* listener, double* loss);
+isotone_status isotone_trainer_accumulate(isotone_trainer* trainer, const char* examples,
+                                          const isotone_listener* listener, double* loss);
 isotone_status isotone_trainer_step(isotone_trainer* trainer, double rate_scale, double* gradient_norm);
 // Under what has been learned so far.
-isotone_status isotone_trainer_evaluate(isotone_trainer* trainer, const char* examples, const isotone_listener* listener, double* loss);
+isotone_status isotone_trainer_evaluate(isotone_trainer* trainer, const char* examples,
+                                        const isotone_listener* listener, double* loss);
 // Gives the model what has been learned so far, as the adapter `name`.
 isotone_status isotone_trainer_publish(isotone_trainer* trainer, const char* name);
 
@@ -160,14 +171,16 @@ isotone_status isotone_experts_clear(isotone_model* model);
 
 typedef struct isotone_embedder isotone_embedder;
 
-isotone_status isotone_embedder_load(const char* name, const char* options, const isotone_listener* listener, isotone_embedder** embedder);
+isotone_status isotone_embedder_load(const char* name, const char* options, const isotone_listener* listener,
+                                     isotone_embedder** embedder);
 void isotone_embedder_free(isotone_embedder* embedder);
 // [texts, dimensions]
 isotone_status isotone_embed(isotone_embedder* embedder, const char* texts, const char* options,
                              const isotone_listener* listener, float** embeddings, size_t* dimensions);
 // One for each document, from a cross-encoder.
-isotone_status isotone_rerank(isotone_embedder* embedder, const char* query, size_t size, const char* documents, const char* options,
-                              const isotone_listener* listener, float** scores);
+isotone_status isotone_rerank(isotone_embedder* embedder, const char* query, size_t size,
+                              const char* documents, const char* options, const isotone_listener* listener,
+                              float** scores);
 
 #ifdef __cplusplus
 }

@@ -99,11 +99,12 @@ class Model {
   // The logits after each token from `first` on: [ids.size() - first, info().vocabulary]. Earlier
   // tokens come from the cache where they can, so a long sequence may be read a slice at a time.
   // There are none if `cancelled`, which is asked between steps, says true.
-  std::vector<float> logits(std::span<const int32_t> ids, size_t first = 0, const std::function<bool()>& cancelled = {}) const;
+  std::vector<float> logits(std::span<const int32_t> ids, size_t first = 0,
+                            const std::function<bool()>& cancelled = {}) const;
   // The token that complete() would draw from these logits, [info().vocabulary], after `prompt` and the
   // `reply` so far. Only the sampling options and the schema count.
-  int32_t sample(std::span<const float> logits, std::span<const int32_t> prompt, std::span<const int32_t> reply,
-                 const GenerateOptions& options = {}) const;
+  int32_t sample(std::span<const float> logits, std::span<const int32_t> prompt,
+                 std::span<const int32_t> reply, const GenerateOptions& options = {}) const;
   // Cuts the text into chunks of the context, and scores the second half of each, as llama.cpp does.
   Perplexity perplexity(std::string_view text, const PerplexityOptions& options = {}) const;
 

@@ -67,7 +67,7 @@ class Model:
         tensors: Mapping[str, ArrayLike],
         **options: Unpack[LoadOptions],
     ) -> Self:
-        """From config.json and a Hugging Face folder's other small files, and its tensors, which are copied."""
+        """From a Hugging Face folder's small files, such as config.json, and its tensors, which it copies."""
         described = []
         for name, tensor in tensors.items():
             array = np.asarray(tensor)

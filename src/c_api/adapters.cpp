@@ -45,7 +45,8 @@ isotone_status isotone_adapter_unload(isotone_model* model, const char* name) {
 }
 
 isotone_status isotone_adapter_save(isotone_model* model, const char* name, const char* folder) {
-  return guard([&] { need(model, "model").adapters->get(need_text(name, "name")).save(need_text(folder, "folder")); });
+  return guard(
+      [&] { need(model, "model").adapters->get(need_text(name, "name")).save(need_text(folder, "folder")); });
 }
 
 }  // extern "C"

@@ -30,7 +30,8 @@ EmbedOptions read_embed_options(const char* json, Call& call) {
 #pragma GCC visibility push(default)  // in a namespace, a definition does not inherit that of isotone.h
 extern "C" {
 
-isotone_status isotone_embedder_load(const char* name, const char* options, const isotone_listener* listener, isotone_embedder** embedder) {
+isotone_status isotone_embedder_load(const char* name, const char* options, const isotone_listener* listener,
+                                     isotone_embedder** embedder) {
   return guard(listener, [&](Call& call) {
     const Argument given = Argument::options(options);
     given.allow_only({"settings", "config_file"});
@@ -55,11 +56,14 @@ isotone_status isotone_embed(isotone_embedder* embedder, const char* texts, cons
   });
 }
 
-isotone_status isotone_rerank(isotone_embedder* embedder, const char* query, size_t size, const char* documents, const char* options,
-                              const isotone_listener* listener, float** scores) {
+isotone_status isotone_rerank(isotone_embedder* embedder, const char* query, size_t size,
+                              const char* documents, const char* options, const isotone_listener* listener,
+                              float** scores) {
   return guard(listener, [&](Call& call) {
-    const std::vector<float> result = need(embedder, "embedder").embedder.score(
-        need_text(query, size, "query"), read_texts(documents, "documents"), read_embed_options(options, call));
+    const std::vector<float> result =
+        need(embedder, "embedder")
+            .embedder.score(need_text(query, size, "query"), read_texts(documents, "documents"),
+                            read_embed_options(options, call));
     call.leave_if_cancelled();
     give(scores, result);
   });

@@ -11,7 +11,8 @@ ExpertCache experts_of(isotone_model* model) { return ExpertCache(need(model, "m
 
 std::vector<ExpertId> expert_ids(const isotone_expert* experts, size_t count) {
   std::vector<ExpertId> ids;
-  for (const isotone_expert& one : need_items(experts, count, "experts")) ids.push_back({one.layer, one.expert});
+  for (const isotone_expert& one : need_items(experts, count, "experts"))
+    ids.push_back({one.layer, one.expert});
   return ids;
 }
 
@@ -24,7 +25,9 @@ isotone_status isotone_experts_status(isotone_model* model, char** status) {
   return guard([&] {
     const ExpertCache cache = experts_of(model);
     Json json = Json::parse(to_json(cache.stats()));
-    json.update({{"loads_on_demand", cache.loads_on_demand()}, {"layers", cache.layers()}, {"residents", Json::array()}});
+    json.update({{"loads_on_demand", cache.loads_on_demand()},
+                 {"layers", cache.layers()},
+                 {"residents", Json::array()}});
     for (const ExpertId id : cache.residents()) json["residents"].push_back({id.layer, id.expert});
     give(status, dump_json(json));
   });

@@ -55,7 +55,8 @@ void read_endings(const JsonMember& given, GenerateOptions& options) {
 
 ToolChoice read_tool_choice(const JsonMember& choice) {
   if (!choice) return {};
-  if (choice.is_object()) return {.mode = ToolChoice::Mode::required, .name = choice["function"]["name"].text()};
+  if (choice.is_object())
+    return {.mode = ToolChoice::Mode::required, .name = choice["function"]["name"].text()};
   const std::string mode = choice.text();
   if (mode == "auto") return {};
   if (mode != "none" && mode != "required")
@@ -74,7 +75,8 @@ void read_chat_options(const JsonMember& given, GenerateOptions& options) {
 
 void tell_delta(Call& call, const Delta& delta) {
   if (delta.kind != Delta::Kind::tool_call) {
-    const isotone_event event = delta.kind == Delta::Kind::text ? ISOTONE_EVENT_TEXT : ISOTONE_EVENT_REASONING;
+    const isotone_event event =
+        delta.kind == Delta::Kind::text ? ISOTONE_EVENT_TEXT : ISOTONE_EVENT_REASONING;
     return call.tell(event, std::string(delta.text));
   }
   Json piece = {{"index", delta.call}, {"arguments", delta.text}};
@@ -107,7 +109,8 @@ Argument::Argument(const char* json, const char* name) : JsonMember{.path = name
 
 std::vector<Setting> read_settings(const JsonMember& settings) {
   std::vector<Setting> list;
-  for (const auto& [key, value] : settings.members()) list.push_back({key, dump_json(*value.value), "settings"});
+  for (const auto& [key, value] : settings.members())
+    list.push_back({key, dump_json(*value.value), "settings"});
   return list;
 }
 
@@ -119,7 +122,8 @@ LoadOptions read_load_options(const JsonMember& options) {
           .on_download = tell_download};
 }
 
-std::optional<std::vector<AdapterUse>> read_adapter_uses(const JsonMember& adapters, const isotone_model& model) {
+std::optional<std::vector<AdapterUse>> read_adapter_uses(const JsonMember& adapters,
+                                                         const isotone_model& model) {
   if (!adapters) return std::nullopt;
   std::vector<AdapterUse> uses;
   if (adapters.is_object()) {
@@ -133,10 +137,30 @@ std::optional<std::vector<AdapterUse>> read_adapter_uses(const JsonMember& adapt
 
 GenerateOptions read_generate_options(const char* json, const isotone_model& model, Call& call) {
   const Argument given = Argument::options(json);
-  given.allow_only({"max_tokens", "temperature", "top_k", "top_p", "min_p", "repetition_penalty", "presence_penalty",
-                    "frequency_penalty", "logit_bias", "seed", "stop", "stop_ids", "ignore_eos", "adapters", "schema",
-                    "tools", "tool_choice", "parallel_tool_calls", "reasoning", "template_variables", "continue_last",
-                    "logprobs", "top", "score_prompt"});
+  given.allow_only({"max_tokens",
+                    "temperature",
+                    "top_k",
+                    "top_p",
+                    "min_p",
+                    "repetition_penalty",
+                    "presence_penalty",
+                    "frequency_penalty",
+                    "logit_bias",
+                    "seed",
+                    "stop",
+                    "stop_ids",
+                    "ignore_eos",
+                    "adapters",
+                    "schema",
+                    "tools",
+                    "tool_choice",
+                    "parallel_tool_calls",
+                    "reasoning",
+                    "template_variables",
+                    "continue_last",
+                    "logprobs",
+                    "top",
+                    "score_prompt"});
   GenerateOptions options{.adapters = read_adapter_uses(given["adapters"], model),
                           .schema = given["schema"].dump(),
                           .logprobs = given["logprobs"] && given["logprobs"].boolean(),

@@ -25,7 +25,8 @@ class Argument : public JsonMember {
 std::vector<Setting> read_settings(const JsonMember& settings);
 // Reads `settings`, `config_file` and `weights`. Warnings and downloads go to the current call.
 LoadOptions read_load_options(const JsonMember& options);
-std::optional<std::vector<AdapterUse>> read_adapter_uses(const JsonMember& adapters, const isotone_model& model);
+std::optional<std::vector<AdapterUse>> read_adapter_uses(const JsonMember& adapters,
+                                                         const isotone_model& model);
 // With callbacks that tell `call`.
 GenerateOptions read_generate_options(const char* json, const isotone_model& model, Call& call);
 std::vector<Message> read_messages(const char* json);

@@ -3,7 +3,8 @@
 #include "c_api/options.h"
 
 struct isotone_session {
-  isotone_session(isotone_model from, isotone::Session start) : model(std::move(from)), session(std::move(start)) {}
+  isotone_session(isotone_model from, isotone::Session start)
+      : model(std::move(from)), session(std::move(start)) {}
 
   isotone_model model;
   isotone::Session session;
@@ -31,7 +32,8 @@ isotone_status isotone_session_new(isotone_model* model, const char* options, is
     const Argument given = Argument::options(options);
     given.allow_only({"adapters"});
     auto adapters = read_adapter_uses(given["adapters"], need(model, "model"));
-    give_handle(session, std::make_unique<isotone_session>(*model, Session(model->model, std::move(adapters))));
+    give_handle(session,
+                std::make_unique<isotone_session>(*model, Session(model->model, std::move(adapters))));
   });
 }
 
@@ -50,14 +52,15 @@ isotone_status isotone_session_tokens(isotone_session* session, int32_t** ids, s
 isotone_status isotone_session_append(isotone_session* session, const int32_t* ids, size_t count,
                                       const isotone_listener* listener, float** logits) {
   return in_turn(session, listener, [&](Call& call) {
-    const std::vector<float> row = session->session.append(need_items(ids, count, "ids"), [&] { return call.cancelled(); });
+    const std::vector<float> row =
+        session->session.append(need_items(ids, count, "ids"), [&] { return call.cancelled(); });
     if (row.empty()) call.leave_if_cancelled();
     give(logits, row);
   });
 }
 
-isotone_status isotone_session_generate(isotone_session* session, const char* options, const isotone_listener* listener,
-                                        char** text, char** reply) {
+isotone_status isotone_session_generate(isotone_session* session, const char* options,
+                                        const isotone_listener* listener, char** text, char** reply) {
   return in_turn(session, listener, [&](Call& call) {
     give_reply(session->session.generate(read_generate_options(options, session->model, call)), text, reply);
   });
@@ -67,8 +70,8 @@ isotone_status isotone_session_roll_back(isotone_session* session, size_t length
   return in_turn(session, nullptr, [&](Call&) { session->session.roll_back(length); });
 }
 
-isotone_status isotone_session_keys_and_values(isotone_session* session, int32_t layer, isotone_cache_shape* shape,
-                                               float** keys, float** values) {
+isotone_status isotone_session_keys_and_values(isotone_session* session, int32_t layer,
+                                               isotone_cache_shape* shape, float** keys, float** values) {
   return in_turn(session, nullptr, [&](Call&) {
     const KeysAndValues read = session->session.keys_and_values(layer);
     Result<float> copy(keys, read.keys);

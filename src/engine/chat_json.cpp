@@ -40,7 +40,9 @@ Tool read_tool(const JsonMember& tool) {
 }
 
 Json call_json(const ToolCall& call) {
-  return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+  return {{"id", call.id},
+          {"type", "function"},
+          {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
 }
 
 Json message_json(const Message& message) {

@@ -158,7 +158,8 @@ void Engine::step_on_host(Lock& lock, const Plan& plan) {
       job.gpu.single_ms += duration.ms();
     }
     job.error = errors_[index] ? errors_[index] : attempt([&] {
-      if (job.read_cache && !job.done && part.outputs > 0) job.read_cache(*runtime_.executor, plan.sequences[index]);
+      if (job.read_cache && !job.done && part.outputs > 0)
+        job.read_cache(*runtime_.executor, plan.sequences[index]);
       scheduler_.commit(index, std::clamp(static_cast<int>(job.picker.tokens.size()) - 1, 0, part.drafted));
       if (job.request.profile)
         add_step(job.profile, timings_, job.age.ms() - duration.ms(), job.generated > 0);

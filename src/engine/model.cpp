@@ -28,7 +28,8 @@ void warn_about_text(const Settings& settings, const LoadedText& text, const War
 
 }  // namespace
 
-Model::State::State(const std::string& name, const std::function<std::shared_ptr<const Checkpoint>()>& open, const LoadOptions& options)
+Model::State::State(const std::string& name, const std::function<std::shared_ptr<const Checkpoint>()>& open,
+                    const LoadOptions& options)
     : warn(warnings_of(options)), config(read_config(options)) {
   Capacity capacity{.earlier_peak = peak_resident_bytes()};
   const std::shared_ptr<const Checkpoint> checkpoint = open();
@@ -139,13 +140,15 @@ Reply Model::State::generate(std::span<const int32_t> prompt, const ChatPrompt* 
 }
 
 Model::Model(const std::string& name, const LoadOptions& options)
-    : state_(std::make_shared<State>(name, [&] { return open_checkpoint(name, options); }, options)) {}
+    : state_(std::make_shared<State>(
+          name, [&] { return open_checkpoint(name, options); }, options)) {}
 
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Model Model::from_memory(ModelData data, const LoadOptions& options) {
   const auto checkpoint = std::make_shared<const Checkpoint>(checkpoint_in_memory(std::move(data)));
-  return Model(std::make_shared<State>(checkpoint->path, [&] { return checkpoint; }, options));
+  return Model(std::make_shared<State>(
+      checkpoint->path, [&] { return checkpoint; }, options));
 }
 
 const ModelInfo& Model::info() const { return state_->info; }
@@ -172,8 +175,10 @@ Reply Model::complete(std::span<const int32_t> ids, const GenerateOptions& optio
   return state_->generate(ids, nullptr, options, Stopwatch());
 }
 
-std::vector<float> Model::logits(std::span<const int32_t> ids, size_t first, const std::function<bool()>& cancelled) const {
-  return state_->engine().logits(ids, first, {.adapters = state_->binder().bind(state_->adapters), .cancelled = cancelled});
+std::vector<float> Model::logits(std::span<const int32_t> ids, size_t first,
+                                 const std::function<bool()>& cancelled) const {
+  return state_->engine().logits(
+      ids, first, {.adapters = state_->binder().bind(state_->adapters), .cancelled = cancelled});
 }
 
 void Model::check_adapter(const Adapter& adapter) const {

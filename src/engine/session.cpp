@@ -9,7 +9,8 @@
 namespace isotone {
 
 Session::Session(Model model, std::optional<std::vector<AdapterUse>> adapters)
-    : model_(std::move(model)), adapters_(std::move(adapters).value_or(ModelAccess::state(model_)->adapters)) {
+    : model_(std::move(model)),
+      adapters_(std::move(adapters).value_or(ModelAccess::state(model_)->adapters)) {
   ModelAccess::state(model_)->binder().bind(adapters_);
 }
 
@@ -32,7 +33,8 @@ Reply Session::generate(GenerateOptions options) {
 }
 
 void Session::roll_back(size_t length) {
-  if (length > tokens_.size()) fail_usage("a session of {} tokens cannot go back to {}", tokens_.size(), length);
+  if (length > tokens_.size())
+    fail_usage("a session of {} tokens cannot go back to {}", tokens_.size(), length);
   tokens_.resize(length);
 }
 
@@ -62,7 +64,8 @@ KeysAndValues Session::keys_and_values(int layer) const {
     range.rows = positions;
     executor.read_cache(layer, range, result.keys, result.values);
   };
-  state.engine().logits(tokens_, length - 1, {.adapters = state.binder().bind(adapters_), .read_cache = read});
+  state.engine().logits(tokens_, length - 1,
+                        {.adapters = state.binder().bind(adapters_), .read_cache = read});
   return result;
 }
 

@@ -20,7 +20,8 @@ std::vector<std::string> SmallFiles::list(const std::string& folder, std::string
   if (!checkpoint_.files) return list_files(path(folder), suffix);
   std::vector<std::string> names;
   for (const auto& [name, text] : *checkpoint_.files) {
-    if (name.starts_with(folder + '/') && name.ends_with(suffix)) names.push_back(name.substr(folder.size() + 1));
+    if (name.starts_with(folder + '/') && name.ends_with(suffix))
+      names.push_back(name.substr(folder.size() + 1));
   }
   return names;
 }

@@ -25,7 +25,8 @@ void download_file(RemoteRepository& remote, const CachedRepository& cache, cons
 
 fs::path fetch(const HubName& name, const HubSettings& settings, const HubOptions& options) {
   const CachedRepository cache(settings.cache, name);
-  if (const auto complete = cache.find_complete(options.weights); complete && !options.latest) return *complete;
+  if (const auto complete = cache.find_complete(options.weights); complete && !options.latest)
+    return *complete;
   if (settings.offline) {
     if (const auto usable = cache.find_usable(options.weights)) return *usable;
     fail("{}{}{}: not in the cache at {}, and HF_HUB_OFFLINE is set; unset it to download", name.repository,

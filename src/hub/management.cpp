@@ -17,7 +17,8 @@ int64_t bytes_under(const fs::path& folder) {
   int64_t bytes = 0;
   std::error_code absent;
   for (const fs::directory_entry& found : fs::recursive_directory_iterator(folder, absent)) {
-    if (!found.is_symlink(absent) && found.is_regular_file(absent)) bytes += static_cast<int64_t>(found.file_size());
+    if (!found.is_symlink(absent) && found.is_regular_file(absent))
+      bytes += static_cast<int64_t>(found.file_size());
   }
   return bytes;
 }
@@ -42,7 +43,8 @@ void list_repository(const fs::path& cache, const std::string& name, std::vector
   const bool complete = path && fs::is_directory(*path);
   constexpr int64_t kRecordBytes = 1 << 20;
   if (complete || !has_gguf || rest > kRecordBytes)
-    models.push_back({.name = name, .bytes = rest, .path = complete ? *path : whole.folder(), .complete = complete});
+    models.push_back(
+        {.name = name, .bytes = rest, .path = complete ? *path : whole.folder(), .complete = complete});
 }
 
 }  // namespace
@@ -69,7 +71,8 @@ int64_t remove_model(const std::string& name) try {
   if (!fs::exists(repository.folder()))
     fail("{}: not in the cache at {}; `isotone list` shows what is", name, cache.string());
   const int64_t before = bytes_under(repository.folder());
-  if (!parsed.tag.empty()) repository.remove(select_files(parsed, repository.all_files(), /*weights=*/true).files);
+  if (!parsed.tag.empty())
+    repository.remove(select_files(parsed, repository.all_files(), /*weights=*/true).files);
   if (parsed.tag.empty() || repository.all_files().empty()) repository.remove_all();
   return before - bytes_under(repository.folder());
 } catch (const fs::filesystem_error& error) {

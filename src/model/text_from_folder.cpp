@@ -33,7 +33,8 @@ std::string read_template(const SmallFiles& files, const std::string& name) {
 // Templates in files of their own replace all those in JSON.
 std::map<std::string, std::string> read_chat_templates(const SmallFiles& files, const Field& settings) {
   std::map<std::string, std::string> templates;
-  if (const std::string name = "chat_template.jinja"; files.has(name)) templates["default"] = read_template(files, name);
+  if (const std::string name = "chat_template.jinja"; files.has(name))
+    templates["default"] = read_template(files, name);
   const fs::path additional = "additional_chat_templates";
   for (const std::string& name : files.list(additional, ".jinja")) {
     templates[fs::path(name).stem()] = read_template(files, additional / name);

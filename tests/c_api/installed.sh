@@ -36,6 +36,8 @@ diff <(grep -oP '\bisotone_\w+(?=\()' prefix/include/isotone/isotone.h | sort -u
   <(nm -D --defined-only "$library/libisotone.so" | grep -oP ' T \Kisotone_\w+' | sort -u)
 
 source prefix/share/bash-completion/completions/isotone.bash
-COMP_WORDS=(isotone quantize model --ov) COMP_CWORD=3 _isotone
+COMP_WORDS=(isotone quantize model --ov)
+COMP_CWORD=3
+_isotone
 [[ ${COMPREPLY[*]} == --overwrite ]]
 prefix/bin/isotone --version

@@ -44,7 +44,8 @@ TEST_P(GpuTest, IsChosenAndMatchesTransformersForEveryFamily) {
   for (const std::string& fixture : fixtures) check_in_f32(fixture, GetParam());
   for (const char* fixture : kFixtures) {
     check_in_f32(fixture, GetParam());
-    EXPECT_LT(distance_between(load(fixture, GetParam()).logits(fixture_prompt()), expected_logits(fixture)), 0.01)
+    EXPECT_LT(distance_between(load(fixture, GetParam()).logits(fixture_prompt()), expected_logits(fixture)),
+              0.01)
         << fixture;
   }
 }

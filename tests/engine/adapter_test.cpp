@@ -6,7 +6,7 @@
 #include <cmath>
 #include <future>
 
-#include "engine/model_state.h"
+#include "engine/random_adapter.h"
 #include "engine/replies.h"
 #include "engine/scratch_folder.h"
 
@@ -17,26 +17,9 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-constexpr const char* kConfig =
-    R"({"peft_type": "LORA", "lora_alpha": 4, "base_model_name_or_path": "tiny/base"})";
-
 Model load_on_one_thread(const std::string& fixture, std::vector<Setting> settings = {}) {
   settings.push_back({"engine.threads", "1"});
   return Model("fixtures/" + fixture, {.settings = settings});
-}
-
-NamedTensors random_tensors(const Model& model, uint32_t seed) {
-  std::mt19937 random(seed);
-  NamedTensors tensors;
-  for (const AdapterModule& module : ModelAccess::state(model)->binder().targets().peft_modules()) {
-    tensors["base_model.model." + module.names[0] + ".lora_A.weight"].shape = {2, module.columns};
-    tensors["base_model.model." + module.names[0] + ".lora_B.weight"].shape = {module.rows, 2};
-  }
-  for (auto& [name, tensor] : tensors) {
-    tensor.values.resize(tensor.shape[0] * tensor.shape[1]);
-    for (float& value : tensor.values) value = static_cast<float>(random() % 201) / 500 - 0.2F;
-  }
-  return tensors;
 }
 
 Reply reply(const Model& model, std::vector<AdapterUse> adapters) {

@@ -76,7 +76,8 @@ def test_pip_installs_from_git(tmp_path):
     ):
         run("git", *words, cwd=source)
     programs = environment_with(tmp_path, f"git+file://{source}")
-    script = f"import isotone; print(isotone.Model({MODEL!r}).chat('What is the capital of France?', temperature=0))"
+    question = "What is the capital of France?"
+    script = f"import isotone; print(isotone.Model({MODEL!r}).chat({question!r}, temperature=0))"
     assert "Paris" in run(programs / "python", "-c", script, cwd=tmp_path)
     assert "Paris" in run(
         programs / "isotone", "run", MODEL, "What is the capital of France?", "--temperature", "0"
