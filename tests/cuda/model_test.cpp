@@ -89,7 +89,9 @@ TEST_P(GpuTest, SeededTextIsTheSameWithAndWithoutGraphsAndRunAhead) {
                                                      {"generation.disableCommandBatching", "true"},
                                                      {"generation.disableMultiTokenDecode", "true"},
                                                      {"engine.chunk", "3"}}) {
-    const Reply reply = load("llama", GetParam(), {setting}).complete(kPrompt, seeded(1));
+    // A step with a draft is not run ahead, so the counts below need none.
+    const Reply reply =
+        load("llama", GetParam(), {setting, {"speculative.draft", "none"}}).complete(kPrompt, seeded(1));
     EXPECT_EQ(reply.ids, expected.ids) << setting.key;
     EXPECT_EQ(reply.logprobs, expected.logprobs) << setting.key;
     const GpuStats stats = reply.stats.gpu.value_or(GpuStats());

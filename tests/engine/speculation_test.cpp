@@ -254,7 +254,8 @@ TEST(Drafts, AStopTextEndsTheReplyInTheMiddleOfADraft) {
 
 TEST(Drafts, TheSettingBoundsEachDraft) {
   const Model model =
-      load_with_draft("fixtures/llama", "fixtures/llama", {{"speculative.numDraftTokens", "3"}});
+      load_with_draft("fixtures/llama", "fixtures/llama",
+                      {{"speculative.numDraftTokens", "3"}, {"generation.disableMultiTokenDecode", "true"}});
   const Reply reply =
       model.complete("a", {.max_tokens = 41, .temperature = 5, .seed = 1, .ignore_eos = true});
   EXPECT_EQ(reply.stats.accepted_tokens, 30);

@@ -44,7 +44,7 @@ class Affinity:
     def choose(self, beginnings: Sequence[bytes], usable: Sequence[int]) -> int:
         """The holder of the longest beginning, or else the least busy. It holds them all from now on."""
         chosen = min(usable, key=lambda index: (self.loads[index], (index - self._turn) % len(self.loads)))
-        holder = next((self._holders[key] for key in reversed(beginnings) if key in self._holders), None)
+        holder = next((self._holders[key] for key in reversed(beginnings) if key in self._holders), -1)
         if holder in usable and self.loads[holder] <= self.loads[chosen] + _MOST_EXTRA_LOAD:
             chosen = holder
         else:

@@ -26,29 +26,6 @@ void launch_heads(const Frame& frame, const EncodeArguments& arguments, int rows
                       arguments);
 }
 
-// False if that kernel does not suit the layer.
-bool launch_rounds(const Frame& frame, CodedAttentionArguments arguments) {
-  constexpr int kDeclaredByAny = 5120;  // which Device::shared_bytes() has left room for
-  constexpr int kLead = 256;            // what a product beside it may take beyond its half
-  Device& device = frame.device;
-  const int padded_dim = arguments.attention.cache.padded_dim;
-  if (getenv("GR")) return false;  // TUNING
-  if (arguments.coded.basis != nullptr || padded_dim > kWidestLargeHead) return false;
-  const int tile_bytes = kBlockPositions * padded_dim * 2;
-  const int code_bytes = kBlockPieces * piece_bytes(padded_dim, arguments.coded.bits);
-  const int resident = padded_dim <= 128 ? 2 : 1;
-  const int room = device.shared_bytes(resident) + kDeclaredByAny - kRoundExchangeBytes - kLead;
-  arguments.attention.list = frame.step.small_tasks;
-  arguments.attention.slots = room / tile_bytes;
-  arguments.code_slots = room / code_bytes;
-  device.launch(device.kernels().coded.rounds[std::countr_zero<unsigned>(padded_dim / 64)],
-                {.grid = dim3((arguments.tuning == 2 ? 1 : resident) * device.multiprocessors()),
-                 .block = dim3(32 * kRoundWarps),
-                 .shared_bytes = room},
-                arguments);
-  return true;
-}
-
 // Tiles take about half of the shared memory, and codes on their way the rest.
 void launch_coded_tasks(const Frame& frame, CodedAttentionArguments arguments, const TaskList* list,
                         bool large) {
@@ -70,7 +47,7 @@ void launch_coded_tasks(const Frame& frame, CodedAttentionArguments arguments, c
          arguments.result_dim);
   const CodedKernels& kernels = device.kernels().coded;
   device.launch((large ? kernels.large : kernels.small)[std::countr_zero<unsigned>(padded_dim / 64)],
-                {.grid = dim3((arguments.tuning == 2 ? 1 : resident) * device.multiprocessors()),
+                {.grid = dim3(resident * device.multiprocessors()),
                  .block = dim3(large ? kLargeAttentionThreads : kSmallCodedThreads),
                  .shared_bytes = tiles * tile_bytes + arguments.code_slots * code_bytes},
                 arguments);
@@ -114,7 +91,6 @@ void launch_coded_attention(const Frame& frame, const AttentionArguments& attent
                                     .coded = for_step(frame, coded),
                                     .result = attention.output,
                                     .result_dim = attention.head_dim};
-  arguments.tuning = getenv("GP") ? atoi(getenv("GP")) : 0;  // TUNING
   AttentionArguments& padded = arguments.attention;
   padded.head_dim = coded.dim;
   const bool pads = coded.dim != attention.head_dim;
@@ -139,8 +115,7 @@ void launch_coded_attention(const Frame& frame, const AttentionArguments& attent
                  shape.rows);
   }
   const bool wide = coded.dim > kWidestLargeHead;
-  if (shape.has_small_tasks && !launch_rounds(frame, arguments))
-    launch_coded_tasks(frame, arguments, frame.step.small_tasks, /*large=*/false);
+  if (shape.has_small_tasks) launch_coded_tasks(frame, arguments, frame.step.small_tasks, /*large=*/false);
   if (shape.has_large_tasks)
     launch_coded_tasks(frame, arguments, wide ? frame.step.wide_tasks : frame.step.large_tasks, !wide);
   const CodedKernels& kernels = frame.device.kernels().coded;

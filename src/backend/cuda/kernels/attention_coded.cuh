@@ -8,31 +8,12 @@
 namespace isotone::cuda {
 namespace {
 
-// Only half of the blocks find room beside the product before them. Memory is nearly idle then, so each of
-// those brings the first codes of one that must wait into the L2 cache.
-__device__ inline void prefetch_partner(const CodedAttentionArguments& c) {
-  const AttentionArguments& a = c.attention;
-  const TaskList list = *a.list;
-  const int index = c.tuning == 2 ? 2 * gridDim.x - 1 - blockIdx.x : blockIdx.x + gridDim.x / 2;
-  if (!kHopper || (c.tuning == 1 && index >= gridDim.x) || index >= list.count * a.cache.kv_heads) return;
-  const Assignment work(a, list, index);
-  const int block = work.begin + threadIdx.x / 32;
-  if (lane_index() != 0 || block >= min(work.end, first_hot_block(c.coded, work.task))) return;
-  if constexpr (kHopper) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                     coded_piece(a.cache, c.coded.bits, work.task.first_block + block, work.kv_head, 0, 0)),
-                 "r"(2 * kBlockPieces * piece_bytes(a.cache.padded_dim, c.coded.bits)));
-  }
-}
-
-// For a basis store, and the widest heads. attention_rounds.cuh decodes with the rest.
 template <int kDim>
 __global__ __launch_bounds__(kSmallCodedThreads, kDim <= 128 ? 2 : 1) void coded_small(
     const __grid_constant__ CodedAttentionArguments c, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
   __shared__ uint64_t barriers[2 * kMaxSlots], code_barriers[kBlockPieces][kMostCodeSlots];
   const AttentionArguments& a = c.attention;
-  if (c.tuning) prefetch_partner(c);  // TUNING
   CacheRing<kDim, true> ring(a, barriers, kSmallWarps, kBlockPieces);
   const int warp = warp_index();
   if (warp >= kSmallWarps)

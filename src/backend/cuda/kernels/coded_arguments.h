@@ -53,8 +53,6 @@ struct EncodeArguments {
 
 constexpr int kSmallCodedThreads = 256;
 constexpr int kMostCodeSlots = 8;
-constexpr int kRoundWarps = kSegmentPositions / kBlockPositions;
-constexpr int kRoundExchangeBytes = 21 << 10;
 
 // The attention's queries and output have heads of coded.dim elements, and may be the same memory.
 struct CodedAttentionArguments {
@@ -63,7 +61,6 @@ struct CodedAttentionArguments {
   int code_slots = 0;  // for blocks of codes, as attention.slots is for f16 tiles
   Activations result;  // where the output goes once it is spread back
   int result_dim = 0;
-  int tuning = 0;  // TUNING
 };
 
 }  // namespace isotone::cuda

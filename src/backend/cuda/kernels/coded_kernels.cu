@@ -1,7 +1,6 @@
 #define ISOTONE_VARIED_ATTENTION 1
 
 #include "backend/cuda/kernels/attention_coded.cuh"
-#include "backend/cuda/kernels/attention_rounds.cuh"
 #include "backend/cuda/kernels/encode_heads.cuh"
 #include "backend/cuda/kernels/kernel_set.h"
 
@@ -10,7 +9,6 @@ namespace isotone::cuda {
 template <>
 CodedKernels coded_kernels<kHopper>() {
   return {.encode = {encode_heads},
-          .rounds = {{{coded_rounds<64>}, {coded_rounds<128>}, {coded_rounds<256>}}},
           .small = {{{coded_small<64>}, {coded_small<128>}, {coded_small<256>}, {coded_small<512>}}},
           .large = {{{coded_large<64>}, {coded_large<128>}, {coded_large<256>}}},
           .fold = {fold_coded},

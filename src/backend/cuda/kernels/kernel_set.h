@@ -50,7 +50,7 @@ struct AdapterKernels {
 // For the stores that keep codes. The sizes are those of FlashKernels.
 struct CodedKernels {
   Kernel<EncodeArguments> encode;
-  std::array<Kernel<CodedAttentionArguments>, 4> rounds, small, large;
+  std::array<Kernel<CodedAttentionArguments>, 4> small, large;
   Kernel<CodedAttentionArguments> fold, spread_outputs;
 };
 
