@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "formats/adapter/lora.h"
 #include "formats/checkpoint.h"
+#include "model/family.h"
 #include "model/tensor_names.h"
 
 namespace isotone {
@@ -90,6 +91,7 @@ AdapterTargets::AdapterTargets(const Checkpoint& checkpoint, const LoadedModel& 
     : name_(std::move(name)),
       family_(model.family),
       gguf_(checkpoint.format == Checkpoint::Format::gguf),
+      multimodal_(Family(checkpoint).is_multimodal()),
       weights_(model.program.weights.size()) {
   const std::string cached = hub_name_or(checkpoint.path);
   from_hub_ = cached != checkpoint.path;
@@ -117,6 +119,12 @@ std::vector<AdapterModule> AdapterTargets::modules(bool gguf) const {
   const auto add = [&](const Site& site, std::string_view part) {
     std::vector<std::string> known = names.of(part, site.layer);
     if (known.empty()) return;
+    // The first name is the one to write, and PEFT finds a multimodal checkpoint's layers under this.
+    if (multimodal_) {
+      std::stable_partition(known.begin(), known.end(), [](const std::string& name) {
+        return name.starts_with("model.language_model.");
+      });
+    }
     const auto [place, is_new] = places.emplace(known[0], modules.size());
     if (is_new) modules.push_back({.names = std::move(known), .layer = site.layer, .columns = site.columns});
     AdapterModule& module = modules[place->second];

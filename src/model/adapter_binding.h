@@ -56,6 +56,7 @@ class AdapterTargets {
   std::string name_;
   std::string family_;
   bool gguf_ = false;
+  bool multimodal_ = false;
   bool from_hub_ = false;
   size_t weights_ = 0;
   std::vector<Site> sites_;

@@ -19,6 +19,15 @@ std::string last_part(const AdapterModule& module) {
   return module.names[0].substr(module.names[0].rfind('.') + 1);
 }
 
+// What makes PEFT adapt it. A short name would also match the other models of a multimodal checkpoint.
+std::string target_for(const AdapterModule& module, const std::vector<std::string>& wanted) {
+  const std::string& name = module.names[0];
+  if (name.find("language_model.") != std::string::npos) return name;
+  const auto given = std::find_if(wanted.begin(), wanted.end(),
+                                  [&](const std::string& target) { return module_matches(name, target); });
+  return given == wanted.end() ? last_part(module) : *given;
+}
+
 // A family may know a projection both fused and alone; the first stands.
 std::vector<const AdapterModule*> choose_modules(const std::vector<AdapterModule>& known,
                                                  const std::vector<std::string>& wanted) {
@@ -74,10 +83,9 @@ void Parameters::create(const std::vector<AdapterModule>& known, const std::stri
                         const Settings& settings) {
   const int64_t rank = settings.lora_rank;
   std::set<std::string> targets;
-  for (const std::string& target : settings.lora_targets) targets.insert(json_string(target));
   Random random(settings.train_seed.value_or(0), 0);
   for (const AdapterModule* module : choose_modules(known, settings.lora_targets)) {
-    if (settings.lora_targets.empty()) targets.insert(json_string(last_part(*module)));
+    targets.insert(json_string(target_for(*module, settings.lora_targets)));
     FloatTensor down{{rank, module->columns}, std::vector<float>(rank * module->columns)};
     // As PEFT draws them.
     const float bound = 1 / std::sqrt(static_cast<float>(module->columns));

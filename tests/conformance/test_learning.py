@@ -5,6 +5,7 @@ import json
 import random
 import resource
 import shutil
+import string
 import threading
 import time
 from contextlib import suppress
@@ -274,7 +275,11 @@ def test_shuffled_labels_publish_nothing_unless_as_a_style(server, learned_first
 def test_plain_text_is_a_style_but_not_at_the_cost_of_general_text(isotone_binary, server, tmp_path):
     verses = [{"text": f"la la la {number} la la"} for number in range(20)]
     assert learn(server, "verse", verses)["versions"][0]["evidence"]["claim"] == "style"
-    (tmp_path / "general.txt").write_text("QWERTY UIOP, ZXCV BNM!")
+    # The only text that a random model has to lose is what it would write itself.
+    vocabulary = json.loads((MODEL / "tokenizer.json").read_text())["model"]["vocab"]
+    capitals = {vocabulary[letter]: 100 for letter in string.ascii_uppercase}
+    own = server.post("/v1/completions", prompt="A", max_tokens=40, temperature=0, logit_bias=capitals)
+    (tmp_path / "general.txt").write_text("A" + own["choices"][0]["text"])
     strict = [*LEARNING, "--general-rise", 0, "--general-text", tmp_path / "general.txt"]
     with serve(isotone_binary, tmp_path, *strict) as other:
         assert "general text rose" in learn(other, "verse", verses)["refused"]["verdict"]

@@ -68,6 +68,8 @@ def random_adapter(name, folder):
 
 def train(isotone, tmp_path, name, *flags, **settings):
     arguments = [with_tokenizer(name, tmp_path / "model"), write_data(tmp_path / "data.jsonl"), *flags]
+    # Within its original context, where Transformers uses the short factors of Phi's LongRoPE.
+    arguments += ["--set", "kvcache.maxSeqLen=64"]
     for key, value in ({"heldOut": 0} | settings).items():
         arguments += ["--set", f"learning.{key}={value}"]
     report = isotone("train", *arguments, "--out", tmp_path / "out", "--threads", 1, "--json")
@@ -117,6 +119,9 @@ def test_a_new_adapter_loads_in_peft(isotone, tmp_path, name):
         tensors
     )
     assert mean_loss(model) < report["loss"] < before
+    isotone(
+        "logits", FIXTURES / name, "--adapter", tmp_path / "out", "--ids", 1, "--out", tmp_path / "logits.npy"
+    )
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(isotone, isotone_binary, tmp_path):

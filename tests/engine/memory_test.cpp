@@ -218,6 +218,14 @@ TEST(Plan, DescribesOtherMachinesAndRefusesABadProfile) {
   const MemoryPlan slow = on(profile(R"("readGBps": 0.01)"));
   EXPECT_EQ(slow.gpu.most_bytes, 0);
   EXPECT_NEAR(on(profile(R"("readGBps": 0.02)")).decode_speed / slow.decode_speed, 2, 0.05);
+  // One of the two layers stays on that slow CPU, which then sets the speed.
+  const std::string with_gpu = profile(
+      R"("readGBps": 0.01, "gpu": {"memory": "24G", "multiprocessors": 128, "readGBps": 900, "f16Gops": 9000,)"
+      R"( "busGBps": 25})");
+  const MemoryPlan split =
+      plan("fixtures/llama", {.settings = {{"engine.gpuLayers", "1"}}}, {.hardware = with_gpu});
+  EXPECT_GT(split.decode_speed, 2 * slow.decode_speed);
+  EXPECT_LT(split.decode_speed, 5 * slow.decode_speed);
   EXPECT_TRUE(has(error_of([&] { on(profile(R"("readGBps": 0)")); }), "readGBps"));
   EXPECT_TRUE(has(error_of([&] { on(profile(R"("readGBps": 1, "ram": 2)")); }), "ram"));
   EXPECT_TRUE(has(error_of([&] { on("h1000"); }), "neither a file nor one of"));

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "engine/device.h"
+#include "engine/gpu_layers.h"
 #include "engine/loading.h"
 #include "engine/memory/opening.h"
 #include "engine/plan/measure.h"
@@ -54,19 +55,43 @@ void list_parts(const Program& program, const Division& division, MemoryPlan& pl
     add("embedding, a row at a time", table.bytes());
 }
 
-void add_speeds(const Program& program, const Division& division, const Rates& rates, bool generates,
-                MemoryPlan& plan) {
-  if (rates.bandwidth == 0) return;
-  plan.prefill_speed = prefill_speed(program, division, rates, std::min(kPromptTokens, plan.context));
-  if (!generates) return;
-  plan.decode_speed = decode_speed(program, division, rates, std::min(kEarlyPosition, plan.context - 1));
-  plan.decode_speed_when_full = decode_speed(program, division, rates, plan.context - 1);
+// The layers that one device runs.
+struct Share {
+  const Program* program = nullptr;
+  Division division;
+  Rates rates;
+};
+
+Share share_of(const Program& program, const Division& division, const std::optional<Hardware>& hardware,
+               bool on_gpu) {
+  if (hardware) return {&program, division, rates_of(*hardware, program, on_gpu)};
+  if (!on_gpu) return {&program, division, measure_cpu(program, division)};
+  const std::optional<Hardware> known = hardware_with_card(query_gpu_memory().name);
+  return {&program, division, known ? rates_of(*known, program, on_gpu) : Rates()};
 }
 
-Rates rates_here(const Program& program, const Division& division, bool on_gpu) {
-  if (!on_gpu) return measure_cpu(program, division);
-  const std::optional<Hardware> known = hardware_with_card(query_gpu_memory().name);
-  return known ? rates_of(*known, program, on_gpu) : Rates();
+std::vector<Share> shares_of(const Demand& demand, const Division& division,
+                             const std::optional<Hardware>& hardware) {
+  if (!demand.split) return {share_of(demand.program, division, hardware, demand.on_gpu)};
+  const Division resident{.schedule = division.schedule, .options = cpu_part_options(division.options)};
+  return {share_of(demand.split->front, resident, hardware, /*on_gpu=*/false),
+          share_of(demand.split->back, division, hardware, /*on_gpu=*/true)};
+}
+
+void add_speeds(const std::vector<Share>& shares, bool generates, MemoryPlan& plan) {
+  if (std::any_of(shares.begin(), shares.end(),
+                  [](const Share& share) { return share.rates.bandwidth == 0; }))
+    return;
+  const auto in_turn = [&](auto speed, int position) {
+    double seconds = 0;
+    for (const Share& share : shares)
+      seconds += 1 / speed(*share.program, share.division, share.rates, position);
+    return 1 / seconds;
+  };
+  plan.prefill_speed = in_turn(prefill_speed, std::min(kPromptTokens, plan.context));
+  if (!generates) return;
+  plan.decode_speed = in_turn(decode_speed, std::min(kEarlyPosition, plan.context - 1));
+  plan.decode_speed_when_full = in_turn(decode_speed, plan.context - 1);
 }
 
 }  // namespace
@@ -127,11 +152,7 @@ MemoryPlan plan(const std::string& name, const LoadOptions& load, const PlanOpti
       .longest_resident_context = std::max(division.absent_weights() == 0 ? division.context : 0,
                                            accountant.longest_context(longest, true))};
   list_parts(program, division, result);
-  if (options.speed) {
-    add_speeds(program, division,
-               hardware ? rates_of(*hardware, program, on_gpu) : rates_here(program, division, on_gpu),
-               generates, result);
-  }
+  if (options.speed) add_speeds(shares_of(demand, division, hardware), generates, result);
   return result;
 }
 
