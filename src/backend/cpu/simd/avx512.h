@@ -16,7 +16,7 @@ namespace {
 
 constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 6};
 constexpr TileShape kFloatTile{.vectors = 4, .tokens = 6};
-constexpr StreamShape kStreamShape{.streams = 8, .bytes_ahead = 768, .tokens = 6};
+constexpr StreamShape kStreamShape{.streams = 4, .bytes_ahead = 3072, .locality = 2, .tokens = 6};
 constexpr int kAttentionVectors = 4;
 constexpr bool kUnsignedBytes = true;
 

@@ -30,7 +30,8 @@ struct TileShape {
 struct StreamShape {
   int streams;
   int bytes_ahead;
-  int tokens = 4;  // the most whose sums share the registers
+  int locality = 3;  // as __builtin_prefetch takes it: 3 is the first-level cache, and 2 the second
+  int tokens = 4;    // the most whose sums share the registers
 };
 
 template <class To, class From>
