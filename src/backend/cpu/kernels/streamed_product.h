@@ -1,4 +1,4 @@
-// The loop orders of a matrix product with few tokens, which read several streams of weights at once.
+// The loop orders of a matrix product with few tokens, which read the weights in sequential streams.
 #pragma once
 
 #include "backend/cpu/kernels/operand.h"

@@ -16,7 +16,8 @@ namespace {
 
 constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 6};
 constexpr TileShape kFloatTile{.vectors = 4, .tokens = 6};
-constexpr StreamShape kStreamShape{.streams = 4, .bytes_ahead = 3072, .locality = 2, .tokens = 6};
+// With four streams, a Zen 5 reads up to a quarter slower and a Xeon no faster.
+constexpr StreamShape kStreamShape{.streams = 1, .bytes_ahead = 6144, .locality = 2, .tokens = 6};
 constexpr int kAttentionVectors = 4;
 constexpr bool kUnsignedBytes = true;
 

@@ -26,7 +26,7 @@ struct TileShape {
   int tokens;
 };
 
-// One core draws the most from memory with several sequential streams, each fetched a little ahead.
+// How one core draws the most from memory: in so many sequential streams, each fetched so far ahead.
 struct StreamShape {
   int streams;
   int bytes_ahead;
