@@ -113,7 +113,7 @@ struct Settings {
   double held_out_share = 0.1;
   std::optional<uint32_t> train_seed;
   std::optional<int> max_active_layers;
-  std::string layer_choice = "scheduler";
+  std::string layer_choice = "top";
 
   // Only a GPU reads the rest.
   int batch_size = 4;

@@ -189,6 +189,31 @@ TEST(Trainer, AnExceptionFromPauseLeavesItAsBefore) {
   EXPECT_LT(plain.evaluate(examples, &adapter)[0].total, plain.evaluate(examples, nullptr)[0].total);
 }
 
+TEST(Trainer, ALimitOnLayersTrainsTheLastUnlessTheSchedulerIsAskedFor) {
+  const auto changed_layers = [](const std::vector<Setting>& settings) {
+    const Model model = load("llama");
+    Trainer trainer(model, {.settings = settings});
+    const Adapter before = trainer.adapter();
+    const std::vector<Example> examples{{.prompt = "a", .completion = "bc"}};
+    for (int step = 0; step < 8; ++step) {
+      trainer.accumulate(examples);
+      trainer.step();
+    }
+    const Adapter after = trainer.adapter();
+    std::set<int> layers;
+    for (const auto& [name, tensor] : after.tensors()) {
+      if (tensor != before.tensors().at(name))
+        layers.insert(std::stoi(name.substr(name.find("layers.") + 7)));
+    }
+    return layers;
+  };
+  const Setting limit{"learning.maxActiveLayers", "1"};
+  const std::set<int> all = changed_layers({});
+  ASSERT_GT(all.size(), 1);
+  EXPECT_EQ(changed_layers({limit}), std::set{*all.rbegin()});
+  EXPECT_EQ(changed_layers({limit, {"learning.layerChoice", "scheduler"}}), all);
+}
+
 class Runs : public testing::Test {
  protected:
   std::string write_data(const std::string& name, const std::string& start,
@@ -200,8 +225,11 @@ class Runs : public testing::Test {
   }
   static TrainingReport run(const std::string& file, TrainingOptions options,
                             const Setting& more = {"engine.threads", "1"}) {
-    options.load.settings = {
-        {"learning.maxActiveLayers", "1"}, {"learning.rate", "0.01"}, {"engine.quantize", "q8_0"}, more};
+    options.load.settings = {{"learning.maxActiveLayers", "1"},
+                             {"learning.layerChoice", "scheduler"},
+                             {"learning.rate", "0.01"},
+                             {"engine.quantize", "q8_0"},
+                             more};
     return train("fixtures/llama", file, options);
   }
   std::string bits(const std::string& folder) const { return Adapter(scratch.path(folder)).digest(); }
