@@ -32,6 +32,9 @@ constexpr Flag kAdapter{.name = "--adapter",
                         .help = "Add a LoRA adapter: a PEFT folder or a GGUF",
                         .setting = "adapters",
                         .list = true};
+constexpr Flag kDraft{"--draft", "SOURCE",
+                      "Guess tokens ahead: none, lookup (the default), mtp, or a smaller model",
+                      "speculative.draft"};
 constexpr Flag kSet{.name = "--set", .value = "KEY=VALUE", .help = "Change any setting", .list = true};
 
 Flags device_flags() {
@@ -73,8 +76,7 @@ Flags generation_flags() {
        .setting = "sampling.stopTokenIds",
        .list = true},
       {"--ignore-eos", "", "Go on past the model's own stop tokens", "sampling.ignoreEos"},
-      {"--draft", "SOURCE", "Guess tokens ahead: none, lookup (the default), mtp, or a smaller model",
-       "speculative.draft"},
+      kDraft,
   };
 }
 
@@ -244,6 +246,8 @@ std::vector<Command> all_commands() {
       {"plan", "Show what would fit where, and the speed to expect", "isotone plan model.gguf --memory 4G",
        join({{kModel,
               {"--hardware", "NAME", "h100, h200, gh200 or a JSON profile (default: this machine)"},
+              kAdapter,
+              kDraft,
               kJson},
              model}),
        plan_command},

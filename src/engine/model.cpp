@@ -3,12 +3,13 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "engine/draft/drafters.h"
+#include "engine/device.h"
 #include "engine/memory/room.h"
 #include "engine/model_state.h"
 #include "engine/reply_builder.h"
 #include "engine/reply_grammar.h"
 #include "engine/request.h"
+#include "engine/tenants.h"
 #include "formats/in_memory.h"
 #include "system/resources.h"
 #include "text/chat/checks.h"
@@ -42,21 +43,18 @@ Model::State::State(const std::string& name, const std::function<std::shared_ptr
     LoadedModel model = load_configured(*checkpoint, settings);
     require_generation(model, name);
     for (const std::string& note : model.notes) warn(note);
-    loaded_binder = std::make_unique<AdapterBinder>(AdapterTargets(*checkpoint, model, name));
-    adapters = read_adapters(settings.adapters);
-    loaded_binder->bind(adapters);
-    for (const AdapterUse& use : adapters)
-      capacity.tenants.push_back(
-          {.name = use.adapter.name(), .bytes = adapter_bytes(use.adapter), .on_device = true});
+    Tenants tenants = open_tenants(name, *checkpoint, model, settings, options);
+    capacity.tenants = tenants.needs(
+        settings, tenants.draft && is_gpu(choose_device(settings)) ? query_gpu_memory().multiprocessors : 0);
+    loaded_binder = std::move(tenants.binder);
+    adapters = std::move(tenants.adapters);
     program = model.program;
-    std::optional<DraftSource> draft = open_draft(*checkpoint, model, settings, options);
-    if (draft) capacity.tenants.push_back(draft->tenant(settings));
     if (is_tight(settings, model.program)) reading.wait();
     Runtime runtime = make_shared_runtime(std::move(model), *checkpoint, config, warn, std::move(capacity));
     account = runtime.account;
     loaded_binder->charge(account);
     info = runtime.info;
-    DraftOptions drafts = load_draft(std::move(draft), runtime, settings, warn);
+    DraftOptions drafts = load_draft(std::move(tenants.draft), runtime, settings, warn);
     loaded_engine = std::make_unique<Engine>(std::move(runtime), warn, std::move(drafts));
   }
   prompts = std::make_unique<Prompts>(name, reading.get(), settings);

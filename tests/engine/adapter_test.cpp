@@ -9,6 +9,7 @@
 #include "engine/random_adapter.h"
 #include "engine/replies.h"
 #include "engine/scratch_folder.h"
+#include "isotone/plan.h"
 
 namespace isotone {
 namespace {
@@ -41,6 +42,25 @@ TEST(Adapter, APeftAdapterFitsTheSameModelInAGguf) {
     EXPECT_THAT(found.logprobs, ::testing::Pointwise(::testing::FloatNear(1e-3F), expected.logprobs))
         << family;
     EXPECT_NE(reply(folder, {}).logprobs, expected.logprobs) << family;
+  }
+}
+
+TEST(Adapter, APlanCountsItAndADraftModelOnAnyHardware) {
+  const ScratchFolder folder;
+  const Adapter adapter(kConfig, random_tensors(load_on_one_thread("llama"), 1));
+  adapter.save(folder.path("tuned"));
+  const LoadOptions load{.settings = {{"adapters", "[\"" + folder.path("tuned") + "\"]"},
+                                      {"speculative.draft", "fixtures/llama"}}};
+  for (const char* hardware : {"", "h100"}) {
+    const PlanOptions options{.hardware = hardware, .speed = false};
+    const auto names = [&](const LoadOptions& given) {
+      std::string all;
+      for (const MemoryPlan::Part& part : plan("fixtures/llama", given, options).parts)
+        all += part.name + ";";
+      return all;
+    };
+    EXPECT_THAT(names(load), AllOf(HasSubstr("tuned;"), HasSubstr("the draft model;")));
+    EXPECT_THAT(names({}), ::testing::Not(HasSubstr("the draft model;")));
   }
 }
 

@@ -61,8 +61,9 @@ void check_tokenizer(const Checkpoint& checkpoint, const LoadedModel& model,
 
 }  // namespace
 
-Tenant DraftSource::tenant(const Settings& settings) const {
-  return draft_tenant(model.program, own_settings(settings, choose_device(settings)));
+Tenant DraftSource::tenant(const Settings& settings, int multiprocessors) const {
+  return draft_tenant(model.program, own_settings(settings, multiprocessors > 0 ? "cuda" : "cpu"),
+                      multiprocessors);
 }
 
 std::optional<DraftSource> open_draft(const Checkpoint& checkpoint, const LoadedModel& model,

@@ -19,8 +19,8 @@ struct DraftSource {
   LoadedModel model;
   std::optional<PredictionInput> input;  // for a prediction layer
 
-  // What it takes of the memory budget of the model that has these settings.
-  Tenant tenant(const Settings& settings) const;
+  // What it takes of the memory budget of the model that has these settings. A CPU has 0 multiprocessors.
+  Tenant tenant(const Settings& settings, int multiprocessors) const;
 };
 
 // Unset for none and for look-up. Throws if it cannot draft for the model of `checkpoint`.

@@ -202,18 +202,17 @@ int64_t Layout::host_bytes() const {
   return bytes;
 }
 
-Tenant draft_tenant(const Program& program, const Settings& settings) {
+Tenant draft_tenant(const Program& program, const Settings& settings, int multiprocessors) {
   const Capacity capacity{.context = kBlockPositions};
-  const bool on_gpu = is_gpu(choose_device(settings, program));
   // A tiered store is never larger than f16.
   const KvStore store = read_kv_store(settings);
   const Demand demand{.program = program,
                       .capacity = capacity,
                       .settings = settings,
-                      .on_gpu = on_gpu,
+                      .on_gpu = is_gpu(settings.device),
                       .threads = choose_threads(settings),
                       .store = store.kind == KvStore::Kind::tiered ? KvStore() : store,
-                      .multiprocessors = on_gpu ? query_gpu_memory().multiprocessors : 0};
+                      .multiprocessors = multiprocessors};
   const Layout layout(demand, capacity.context, wanted_chunk(demand));
   const Footprint& footprint = layout.footprint();
   // With so short a context there is no window pool, so every layer counts for every position.

@@ -17,6 +17,6 @@ struct Tenant {
 };
 
 // A second model that is wholly resident, and whose cache is as large as the first's.
-Tenant draft_tenant(const Program& program, const Settings& settings);
+Tenant draft_tenant(const Program& program, const Settings& settings, int multiprocessors);
 
 }  // namespace isotone

@@ -11,6 +11,7 @@
 #include "engine/memory/opening.h"
 #include "engine/plan/measure.h"
 #include "engine/pooler.h"
+#include "engine/tenants.h"
 #include "system/resources.h"
 
 namespace isotone {
@@ -120,7 +121,9 @@ MemoryPlan plan(const std::string& name, const LoadOptions& load, const PlanOpti
   const LoadedModel model = load_configured(*checkpoint, settings, {.head = generates});
   const Program& program = model.program;
   Capacity capacity;
+  Tenants tenants;
   if (generates) {
+    tenants = open_tenants(name, *checkpoint, model, settings, load);
     capacity = shared_capacity(model, config, warn, {});
   } else {
     const EmbeddingSettings embedding =
@@ -133,6 +136,7 @@ MemoryPlan plan(const std::string& name, const LoadOptions& load, const PlanOpti
   const bool on_gpu = is_gpu(device);
   Room room = measure_room(settings, on_gpu && !hardware, earlier_peak);
   if (hardware) room = room_of(*hardware, room, on_gpu);
+  capacity.tenants = tenants.needs(settings, room.multiprocessors);
   const Demand demand = demand_of(program, capacity, settings, room, warn);
   const Accountant accountant(demand, room);
   const Division division = accountant.divide();
