@@ -86,13 +86,15 @@ inline std::vector<std::string> known_cuda_kernel_sets() { return {"hopper", "am
 // Throws without a GPU.
 GpuMemory query_gpu_memory();
 
-// These four need no GPU, and work in a build without CUDA.
+// These five need no GPU, and work in a build without CUDA.
 //
 // All that the process takes of a card with so many multiprocessors, but for the cache's pools: the driver's
 // context, graphs and the workspace of the largest step count as fixed. Of the placement it reads only
 // head_chunk_rows.
 Footprint cuda_footprint(const Program& program, const ExecutorOptions& options,
                          const GpuOptions& gpu_options = {}, int multiprocessors = 132);
+// Of its fixed part, what a second model in the process does not take again.
+int64_t cuda_shared_bytes(int multiprocessors);
 // Of its fixed part, about what one request at a time leaves unused.
 int64_t cuda_rarely_used(const Program& program, const GpuOptions& gpu_options);
 // What Executor::part_bytes() will give.

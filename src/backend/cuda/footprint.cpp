@@ -192,6 +192,8 @@ Footprint cuda_footprint(const Program& program, const ExecutorOptions& options,
   return cuda::Tally(fused, options, gpu_options).total(multiprocessors);
 }
 
+int64_t cuda_shared_bytes(int multiprocessors) { return cuda::context_bytes(multiprocessors); }
+
 int64_t cuda_rarely_used(const Program& program, const GpuOptions& gpu_options) {
   const int64_t draw_bytes =
       (cuda::kFloatBytes + int64_t{sizeof(uint64_t)}) * program.values[program.result].width;

@@ -215,10 +215,11 @@ Tenant draft_tenant(const Program& program, const Settings& settings, int multip
                       .multiprocessors = multiprocessors};
   const Layout layout(demand, capacity.context, wanted_chunk(demand));
   const Footprint& footprint = layout.footprint();
+  const int64_t shared = demand.on_gpu ? cuda_shared_bytes(multiprocessors) : 0;
   // With so short a context there is no window pool, so every layer counts for every position.
   return {.name = "the draft model",
-          .bytes = layout.device_bytes() + footprint.matrices + footprint.head + footprint.embedding +
-                   footprint.experts,
+          .bytes = layout.device_bytes() - shared + footprint.matrices + footprint.head +
+                   footprint.embedding + footprint.experts,
           .position_bytes = divide_up<int64_t>(layout.parts().block, kBlockPositions),
           .on_device = true};
 }
