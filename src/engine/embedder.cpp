@@ -40,7 +40,7 @@ int count_rows(const Program& program, Embed::Index index) {
 
 struct Embedder::State {
   // The text is read first, so that the budget counts it.
-  State(std::string model_name, const Checkpoint& checkpoint, LoadedModel loaded, LoadedText text,
+  State(std::string model_name, const Checkpoint& checkpoint, LoadedModel loaded, const LoadedText& text,
         int64_t earlier_peak, const Settings& settings, const Warn& warn)
       : name(std::move(model_name)),
         model(read_embedding_settings(checkpoint, loaded.program.values[loaded.program.result].width)),
@@ -50,7 +50,7 @@ struct Embedder::State {
         limits{.context = pooler.context(),
                .vocabulary = count_rows(loaded.program, Embed::Index::token),
                .segments = count_rows(loaded.program, Embed::Index::segment)},
-        inputs(std::move(text), model, settings, limits, warn) {}
+        inputs(text, model, settings, limits, warn) {}
 
   void run(std::span<const PooledText> texts, const EmbedOptions& options,
            const std::function<void(std::vector<float>)>& on_result) {

@@ -144,7 +144,7 @@ Model::Model(const std::string& name, const LoadOptions& options)
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Model Model::from_memory(ModelData data, const LoadOptions& options) {
-  const auto checkpoint = std::make_shared<const Checkpoint>(checkpoint_in_memory(std::move(data)));
+  auto checkpoint = std::make_shared<const Checkpoint>(checkpoint_in_memory(std::move(data)));
   return Model(std::make_shared<State>(
       checkpoint->path, [&] { return checkpoint; }, options));
 }

@@ -182,16 +182,16 @@ class Head {
 
   const BatchAttention& attention_;
   const Workers& workers_;
-  const int dim_;
-  const int heads_;
-  const int head_;
+  int dim_;
+  int heads_;
+  int head_;
   const Batch::Strand& strand_;
-  const int length_;
-  const int64_t stride_;
+  int length_;
+  int64_t stride_;
   float* free_;
-  float* const probabilities_;  // [query, key] of a block
-  float* const capped_;         // its scores, if there is a cap
-  const float* const keys_across_;
+  float* probabilities_;  // [query, key] of a block
+  float* capped_;         // its scores, if there is a cap
+  const float* keys_across_;
 };
 
 }  // namespace

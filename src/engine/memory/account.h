@@ -34,7 +34,7 @@ class MemoryAccount : public std::enable_shared_from_this<MemoryAccount> {
   static std::optional<int64_t> least_left();
 
  private:
-  const Terms terms_;
+  Terms terms_;
   int64_t taken_ = 0;
 };
 
