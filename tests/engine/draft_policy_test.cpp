@@ -86,6 +86,13 @@ TEST(DraftLength, RowsGoToTheSequenceWhoseGuessesAreBest) {
   EXPECT_EQ(offers[1].length, 2);
 }
 
+TEST(DraftLength, ALongPromptIsReadOnlyForAReplyThatCanRepayIt) {
+  EXPECT_TRUE(reading_pays(1, 1, 1000));
+  EXPECT_FALSE(reading_pays(20, 1, 1000));
+  EXPECT_TRUE(reading_pays(20, 200, 1000));
+  EXPECT_FALSE(reading_pays(20, 200, 210));
+}
+
 TEST(StepCosts, AreLearnedThoughTheMachineSlowsAndStalls) {
   for (const double row_cost : {0.02, 0.9}) {
     StepCosts costs(0.25);

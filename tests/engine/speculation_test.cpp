@@ -1,6 +1,7 @@
 // Whatever is drafted, a reply has the tokens and log-probabilities of the plain run.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <map>
 
 #include "engine/draft_cases.h"
@@ -166,8 +167,10 @@ struct Scripted final : Drafter {
     for (size_t index = 0; index < jobs.size(); ++index) next[index] = next_for(*jobs[index]);
   }
   void forget(const Job& /*job*/) override {}
+  int unread(const Job& /*job*/) override { return backlog; }
 
   std::function<Suggestion(const Job&)> next_for;
+  int backlog = 0;
 };
 
 TEST(Drafts, AFaultInADraftedRowIsNotTheRequests) {
@@ -201,6 +204,34 @@ TEST(Drafts, ADrafterThatFailsIsReportedAndLeftOut) {
       one.prompt, one.request, [&](std::span<NewToken> fresh) { return append(text, fresh), true; });
   EXPECT_EQ(text, one.reply);
   EXPECT_THAT(outcome.draft_fault, HasSubstr("layer 3"));
+}
+
+TEST(Drafts, ADrafterIsNotAskedWhileItHasTooMuchToRead) {
+  const LoadedModel model = load_fixture("llama", "");
+  const Case one = plain_case(model, seeded_request(40));
+  for (const int backlog : {0, 100'000}) {
+    int asked = 0;
+    auto drafter = std::make_unique<Scripted>([&](const Job&) { return ++asked, Suggestion{9, 1}; });
+    drafter->backlog = backlog;
+    Engine engine(runtime_of(model), warnings_of({}), {.most_tokens = 5, .drafter = std::move(drafter)});
+    expect_plain_replies(engine, {&one, 1});
+    EXPECT_EQ(asked > 0, backlog == 0);
+  }
+}
+
+TEST(Drafts, ADraftModelNeedNotReadWhatItHasReadBefore) {
+  const LoadedModel model = load_fixture("llama", "");
+  const std::unique_ptr<Drafter> drafter = make_model_drafter(runtime_of(model), model.vocabulary);
+  Job job;
+  job.request = seeded_request(5);
+  job.draft.text = job.sequence.tokens = random_ids(50, 1);
+  EXPECT_EQ(drafter->unread(job), 50);
+  Suggestion next;
+  drafter->suggest(std::array{&job}, {&next, 1});
+  EXPECT_EQ(drafter->unread(job), 0);
+  drafter->forget(job);
+  job.sequence.tokens.resize(70, 9);
+  EXPECT_EQ(drafter->unread(job), 20);
 }
 
 TEST(Drafts, AGpuKeepsRunningAheadWhereGuessesDoNotPay) {

@@ -23,6 +23,8 @@ class Drafter {
   virtual void suggest(std::span<Job* const> jobs, std::span<Suggestion> next) = 0;
   // The job has ended, or must start afresh here.
   virtual void forget(const Job& job) = 0;
+  // How many of the job's tokens it must read before it can go on from them.
+  virtual int unread(const Job& /*job*/) { return 0; }
 
   // If above zero, it goes on only from the model's hidden states, of this width, and from its own guesses.
   virtual int hidden_width() const { return 0; }

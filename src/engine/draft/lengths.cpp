@@ -1,6 +1,14 @@
 #include "engine/draft/lengths.h"
 
+#include <algorithm>
+
 namespace isotone {
+namespace {
+
+constexpr double kDrafterSaving = 0.25;  // of a plain step, for each token
+constexpr int kShortestReply = 16;
+
+}  // namespace
 
 // A guess gives a token if all up to it are right, so the best rows are always the starts of drafts.
 double choose_lengths(std::span<Offer> offers, std::span<const double> costs, double overhead) {
@@ -33,6 +41,11 @@ double choose_lengths(std::span<Offer> offers, std::span<const double> costs, do
   }
   for (const size_t index : std::span(order).subspan(best_rows)) --offers[index].length;
   return best_rate;
+}
+
+// A reply is expected to go on for as long as it has lasted.
+bool reading_pays(double steps, int generated, int most) {
+  return steps <= kDrafterSaving * std::min(std::max(generated, kShortestReply), most - generated);
 }
 
 }  // namespace isotone

@@ -16,4 +16,8 @@ struct Offer {
 // for, and `overhead` is time that is spent anyway.
 double choose_lengths(std::span<Offer> offers, std::span<const double> costs, double overhead);
 
+// Whether a drafter should read a text first, which takes as long as so many plain `steps`, for a reply that
+// has `generated` of at most `most` tokens.
+bool reading_pays(double steps, int generated, int most);
+
 }  // namespace isotone

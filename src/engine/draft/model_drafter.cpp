@@ -45,6 +45,15 @@ class ModelDrafter final : public Drafter {
 
   void forget(const Job& job) override {
     if (const auto entry = sequences_.extract(&job)) guesser_.scheduler().remove(entry.mapped());
+    cached_.erase(&job);
+  }
+
+  int unread(const Job& job) override {
+    const auto [cached, is_new] = cached_.try_emplace(&job);
+    if (is_new) cached->second = guesser_.scheduler().find(job.sequence.tokens).resumable;
+    const auto own = sequences_.find(&job);
+    const int read = own != sequences_.end() && own->second.running ? own->second.computed : cached->second;
+    return std::max(job.sequence.length() - read, 0);
   }
 
  private:
@@ -65,6 +74,7 @@ class ModelDrafter final : public Drafter {
 
   Guesser guesser_;
   std::map<const Job*, Sequence> sequences_;  // their pages go before the scheduler's pool does
+  std::map<const Job*, int> cached_;          // positions of each that earlier texts had left in the cache
 };
 
 }  // namespace

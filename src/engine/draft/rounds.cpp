@@ -7,6 +7,9 @@ namespace isotone {
 namespace {
 
 constexpr double kAssumedRoundCost = 0.1;  // of a plain step
+// So many tokens of a prompt take the drafter about as long as a round.
+constexpr int kCpuReadPerRound = 10;
+constexpr int kGpuReadPerRound = 100;
 constexpr int kWarmUpRounds = 5;
 constexpr int kForesight = 4;  // rounds, since one draft may not pay where several do
 constexpr float kHopeWhenProbing = 0.9F;
@@ -15,10 +18,15 @@ constexpr float kLeastRoundChance = 0.1F;
 }  // namespace
 
 // The drafter takes over from the first guess that it is likely to beat.
-void Speculator::choose_whom_to_ask() {
+void Speculator::choose_whom_to_ask(double round_cost) {
+  const int read_per_round = on_gpu_ ? kGpuReadPerRound : kCpuReadPerRound;
   for (Seat& seat : seats_) {
     Draft& draft = seat.job->draft;
     if (seat.most == 0 || !draft.fault.empty()) continue;
+    const int reading_rounds = options_.drafter->unread(*seat.job) / read_per_round;
+    const double reading = reading_rounds * round_cost;
+    if (options_.adapts && !reading_pays(reading, seat.generated, seat.job->request.max_tokens)) continue;
+    seat.reads = reading_rounds > 1;
     float hope = odds_.chance(GuessKind::of_unmade(), draft.leaning);
     if (++draft.unasked_steps > draft.patience || !options_.adapts) hope = std::max(hope, kHopeWhenProbing);
     while (seat.kept < draft.size() && draft.guesses[seat.kept].chance >= hope) ++seat.kept;
@@ -35,14 +43,16 @@ bool Speculator::another_round_pays(double spent, double round_cost) {
 }
 
 void Speculator::ask_drafter() {
-  choose_whom_to_ask();
   const std::optional<double> round_ms = round_ms_.typical(costs_.steps());
   const double round_cost =
       round_ms && costs_.plain_ms() > 0 ? *round_ms / costs_.plain_ms() : kAssumedRoundCost;
+  choose_whom_to_ask(round_cost);
+  const bool reads =
+      std::any_of(seats_.begin(), seats_.end(), [](const Seat& seat) { return seat.reads && seat.hope > 0; });
   for (double spent = 0; !options_.adapts || another_round_pays(spent, round_cost); spent += round_cost) {
     const Stopwatch duration;
     if (!run_round()) break;
-    if (++rounds_ > kWarmUpRounds) round_ms_.add(duration.ms(), costs_.steps());
+    if (++rounds_ > kWarmUpRounds && !reads) round_ms_.add(duration.ms(), costs_.steps());
   }
 }
 

@@ -36,15 +36,16 @@ class Speculator {
  private:
   struct Seat {
     Job* job = nullptr;
-    int generated = 0;  // before the step
-    int most = 0;       // guesses
-    int kept = 0;       // of those, how many the drafter would go on from
-    float hope = 0;     // its chance with each further one, or 0 if it is not asked
+    int generated = 0;   // before the step
+    int most = 0;        // guesses
+    int kept = 0;        // of those, how many the drafter would go on from
+    float hope = 0;      // its chance with each further one, or 0 if it is not asked
+    bool reads = false;  // the drafter has much of its text still to read
   };
 
   void list_costs();
   double choose(int rounds, double overhead);
-  void choose_whom_to_ask();
+  void choose_whom_to_ask(double round_cost);
   bool another_round_pays(double spent, double round_cost);
   void ask_drafter();
   bool run_round();
