@@ -33,6 +33,7 @@ wheel: venv
 	CMAKE_ARGS="$(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	  "$(VENV)/bin/python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-wheel/plain .
 	PATH="$(VENV)/bin:$$PATH" auditwheel repair --wheel-dir build-wheel/repaired build-wheel/plain/*.whl
+	"$(VENV)/bin/python" scripts/wheel_licences.py build-wheel/repaired/*.whl
 
 # Both reach the program through the environment, so quotes and dollar signs stay text.
 run: export RUN_MODEL := $(value MODEL)

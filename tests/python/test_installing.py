@@ -58,6 +58,9 @@ def test_the_wheel_carries_its_libraries_and_runs_the_manual_on_real_models(tmp_
     assert len(binaries) == 2
     for line in "".join(run("ldd", binary) for binary in binaries).splitlines():
         assert str(tmp_path) in line or Path(line.split()[0]).name.startswith(SYSTEM_LIBRARIES), line
+    notices = [path.name for path in packages.glob("isotone-*.dist-info/licenses/bundled/*")]
+    for library in ("libcurl", "libssl", "libboost", "nanobind", "common-licenses"):
+        assert any(name.startswith(library) for name in notices), library
 
 
 def test_pip_installs_from_git(tmp_path):
