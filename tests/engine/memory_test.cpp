@@ -160,6 +160,16 @@ TEST(Accountant, KeepsToEveryBudgetFromTheSmallestItNames) {
   }
 }
 
+TEST(Accountant, CountsThePagesOfAModelWhoseLayersAllHaveWindows) {
+  const Program program = load_fixture("phi3").program;
+  const Settings settings{.threads = 2};
+  const Capacity capacity{.context = 1 << 16, .shared = true};
+  Room room{.host = kMega * kMega};
+  const Demand demand = demand_of(program, capacity, settings, room, [](std::string_view) {});
+  room.host = Accountant(demand, room).least().host;
+  EXPECT_LE(Accountant(demand, room).divide().host_bytes(), room.host);
+}
+
 TEST(Accountant, WithoutABudgetKeepsToWhatIsFreeAndNeverShortensAStatedContext) {
   const Program program = load_fixture("llama").program;
   const Settings settings{.threads = 2};

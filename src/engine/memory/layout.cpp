@@ -15,6 +15,8 @@ namespace {
 
 constexpr int kGpuChunk = 2048;
 constexpr int kGpuMixedChunk = 1024;
+// Of the lists of tokens and pages, for each position in the cache.
+constexpr int64_t kListBytes = 32;
 
 // About a quarter of a second's work, but enough rows for the kernels to run near their best.
 int choose_mixed_chunk(const Program& program, int threads) {
@@ -68,7 +70,7 @@ MemoryUse bookkeeping(const Demand& demand, int64_t positions) {
   const int64_t certain =
       2 * kMebibyte + demand.threads * (kMebibyte / 16) + std::ssize(program.weights) * 256 + vocabulary * 8;
   return {.name = "bookkeeping",
-          .bytes = certain + 6 * kMebibyte + vocabulary * 96 + positions * 32,
+          .bytes = certain + 6 * kMebibyte + vocabulary * 96 + positions * kListBytes,
           .lone_bytes = certain};
 }
 
@@ -127,6 +129,8 @@ void Layout::size_pools(int64_t spare_bytes) {
   for (const Tenant& tenant : demand_.capacity.tenants) {
     if (tenant.on_device || !demand_.on_gpu) parts.block += tenant.position_bytes * kBlockPositions;
   }
+  // If every layer has a window a page holds no keys, but it is not free.
+  parts.block = std::max(parts.block, kListBytes * kBlockPositions);
   Capacity capacity = demand_.capacity;
   capacity.context = context_;
   const CacheBudget budget(demand_.program, demand_.store, capacity, demand_.settings,
