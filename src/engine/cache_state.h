@@ -2,9 +2,11 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "config/settings.h"
+#include "engine/memory/room.h"
 #include "engine/memory/tenant.h"
 #include "program/executor.h"
 #include "schedule/scheduler.h"
@@ -22,6 +24,7 @@ struct Capacity {
   std::vector<Tenant> tenants;
   // The process's peak from before the model was opened. A later one counts against the budget.
   int64_t earlier_peak = std::numeric_limits<int64_t>::max();
+  std::optional<Room> room;  // to divide in place of what the machine is measured to have
 };
 
 // The memory of one item of each pool.

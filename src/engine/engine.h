@@ -62,6 +62,7 @@ class Engine {
   void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
   int token_limit() const { return runtime_.token_limit; }
   const KvStore& kv_store() const { return runtime_.kv_store; }
+  const Placement& placement() const { return runtime_.placement; }
   ModelStatus status();
   // Null for a model without experts. Its methods that are for between steps go through pause_for().
   ExpertControl* experts() const;

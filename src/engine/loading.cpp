@@ -168,6 +168,7 @@ Runtime make_runtime(LoadedModel model, const Capacity& capacity, const Settings
   runtime.routed = list_routed(model.program);
   runtime.kv_type = options.kv_type;
   runtime.kv_store = options.kv_store;
+  runtime.placement = options.placement;
   runtime.token_limit = model.vocabulary;
   runtime.context_key = model.context_key;
   runtime.context_can_grow = !model.context_is_hard || opening.division.context < model.context_length;

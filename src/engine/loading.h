@@ -52,6 +52,7 @@ struct Runtime {
   std::shared_ptr<ExpertControl> resident_experts;  // stands in for a cache, if all experts are resident
   DType kv_type = DType::f16;
   KvStore kv_store;
+  Placement placement;
   int token_limit = 0;  // ids stay below this
   bool context_can_grow = true;
   std::string context_key;  // the model's own setting for its context
@@ -61,7 +62,7 @@ struct Runtime {
 };
 
 Runtime make_runtime(LoadedModel model, const Capacity& capacity, const Settings& settings, const Warn& warn);
-// For any number of requests. Of `capacity`, only the tenants and the earlier peak are kept.
+// For any number of requests. Of `capacity`, only the tenants, the earlier peak and the room are kept.
 Capacity shared_capacity(const LoadedModel& model, const Config& config, const Warn& warn, Capacity capacity);
 // With that capacity, and the disk cache if the settings name one.
 Runtime make_shared_runtime(LoadedModel model, const Checkpoint& checkpoint, const Config& config,

@@ -30,9 +30,9 @@ void warn_about_text(const Settings& settings, const LoadedText& text, const War
 }  // namespace
 
 Model::State::State(const std::string& name, const std::function<std::shared_ptr<const Checkpoint>()>& open,
-                    const LoadOptions& options)
+                    const LoadOptions& options, const std::optional<Room>& room)
     : warn(warnings_of(options)), config(read_config(options)) {
-  Capacity capacity{.earlier_peak = peak_resident_bytes()};
+  Capacity capacity{.earlier_peak = peak_resident_bytes(), .room = room};
   const std::shared_ptr<const Checkpoint> checkpoint = open();
   const Stopwatch loading;
   const Settings& settings = config.values();
@@ -147,6 +147,11 @@ Model Model::from_memory(ModelData data, const LoadOptions& options) {
   auto checkpoint = std::make_shared<const Checkpoint>(checkpoint_in_memory(std::move(data)));
   return Model(std::make_shared<State>(
       checkpoint->path, [&] { return checkpoint; }, options));
+}
+
+Model ModelAccess::load_in(const Room& room, const std::string& name, const LoadOptions& options) {
+  return Model(std::make_shared<State>(
+      name, [&] { return open_checkpoint(name, options); }, options, room));
 }
 
 const ModelInfo& Model::info() const { return state_->info; }

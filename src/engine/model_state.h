@@ -14,7 +14,7 @@ namespace isotone {
 struct Model::State {
   // `open` is called once the settings are known to be valid.
   State(const std::string& name, const std::function<std::shared_ptr<const Checkpoint>()>& open,
-        const LoadOptions& options);
+        const LoadOptions& options, const std::optional<Room>& room = std::nullopt);
 
   // Throws if the weights were left out.
   Engine& engine() const;
@@ -40,6 +40,8 @@ struct Model::State {
 struct ModelAccess {
   using State = Model::State;
   static const std::shared_ptr<State>& state(const Model& model) { return model.state_; }
+  // As on a machine with exactly this room. A measured one varies by more than a small model's weights.
+  static Model load_in(const Room& room, const std::string& name, const LoadOptions& options);
 };
 
 }  // namespace isotone

@@ -1,1 +1,1 @@
-isotone_test(engine isotone_engine)
+isotone_test(engine isotone_engine isotone_convert)

@@ -121,6 +121,58 @@ TEST_P(Serving, APromptThatWasStoppedHalfwayLeavesNothingWrong) {
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, Serving, testing::ValuesIn(kKindsOfModel));
 
+TEST(Prefixes, AreReusedToTheTokenAcrossBlocksAndSegmentsForAnyPages) {
+  const auto engine_with = [](std::vector<Setting> settings) {
+    settings.insert(settings.end(), {{"engine.quantize", "q8_0"}, {"kvcache.maxSeqLen", "1024"}});
+    return shared_engine("fixtures/llama", settings);
+  };
+  const Ids prompt = random_ids(kSegmentPositions - 3, 3);
+  Engine plain = engine_with({});
+  const Text expected = sample(plain, prompt, 8);
+  ASSERT_EQ(expected.size(), 8U);
+  for (const std::vector<Setting>& settings : std::vector<std::vector<Setting>>{
+           {{"engine.threads", "2"}, {"engine.chunk", "7"}, {"kvcache.pageSize", "192"}},
+           {{"engine.chunk", "100"}, {"kvcache.layout", "contiguous"}}}) {
+    Engine engine = engine_with(settings);
+    sample(engine, joined({prompt.begin(), prompt.begin() + 150}, {200, 201, 202}), 2);
+    for (const int wanted : {150, kSegmentPositions - 4}) {
+      int cached = 0;
+      EXPECT_EQ(sample(engine, prompt, 8, &cached), expected);
+      EXPECT_EQ(cached, wanted);
+    }
+  }
+}
+
+// Its next token is always 1, and it cannot run token 7.
+class FragileExecutor : public Executor {
+ public:
+  void run(const Step& step, std::span<float> result, std::vector<KernelTiming>* /*timings*/) override {
+    for (const int32_t token : step.tokens) {
+      if (token == 7) fail_cache_overflow(0);
+    }
+    for (size_t i = 0; i < result.size(); ++i) result[i] = i % 8 == 1 ? 1 : 0;
+  }
+  void copy_block(int32_t /*from*/, int32_t /*to*/) override {}
+  std::string kernel_set() const override { return "fragile"; }
+  std::vector<KernelInfo> kernels() const override { return {}; }
+};
+
+TEST(Engine, OneSequencesFaultSparesItsNeighbours) {
+  Engine engine({.executor = std::make_unique<FragileExecutor>(),
+                 .schedule = {.pages = 4},
+                 .token_limit = 8,
+                 .info = {.context = 64, .vocabulary = 8}});
+  Ids ids;
+  engine.generate(Ids{2}, {.max_tokens = 4, .rule = {.greedy = true}}, [&](std::span<NewToken> tokens) {
+    if (ids.empty()) {
+      EXPECT_THROW(engine.logits(Ids{3, 7}, 0), Error);
+    }
+    for (const NewToken& token : tokens) ids.push_back(token.id);
+    return true;
+  });
+  EXPECT_EQ(ids, (Ids{1, 1, 1, 1}));
+}
+
 // Its steps end only when the test says so.
 class HeldExecutor : public Executor {
  public:

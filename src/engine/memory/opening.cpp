@@ -29,7 +29,8 @@ Opening divide_memory(const Program& program, const Capacity& capacity, const Se
   const bool reference = device == "reference";
   if (reference && settings.memory)
     fail_usage("the reference backend keeps to no budget; leave --memory out");
-  const Room room = measure_room(settings, is_gpu(device), capacity.earlier_peak);
+  const Room room =
+      capacity.room ? *capacity.room : measure_room(settings, is_gpu(device), capacity.earlier_peak);
   const Demand demand = demand_of(program, capacity, settings, room, warn);
   Opening opening{.division = reference || capacity.counted ? divide_freely(demand)
                                                             : Accountant(demand, room).divide()};
