@@ -1,0 +1,1 @@
+"""Downloads from a mock hub, and the cache as shared with huggingface_hub."""

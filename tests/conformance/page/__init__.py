@@ -1,0 +1,1 @@
+"""The chat page, in Chromium, against the real server."""
