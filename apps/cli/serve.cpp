@@ -67,14 +67,16 @@ std::string public_name(const std::string& model) {
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
-// Settings are for MODEL, so a second model shares only the threads.
+// Settings are for MODEL, so a second model shares only the device and the threads.
 void add_companion(const Arguments& arguments, std::string_view flag, LoadOptions options, bool scores,
                    ModelKind main, std::optional<server::Served<Embedder>>& place) {
   if (!arguments.has(flag)) return;
   if (main == (scores ? ModelKind::cross_encoder : ModelKind::embedder))
     wrong_usage(fmt::format("MODEL already does the job of {}; leave one out", flag));
   options.config_file.clear();
-  std::erase_if(options.settings, [](const Setting& setting) { return setting.key != "engine.threads"; });
+  std::erase_if(options.settings, [](const Setting& setting) {
+    return setting.key != "engine.device" && setting.key != "engine.threads";
+  });
   const std::string name = arguments.text(flag);
   if ((kind_of_model(name, options) == ModelKind::cross_encoder) != scores) {
     wrong_usage(fmt::format("{}: {} is {}a cross-encoder", flag, name, scores ? "not " : ""));
