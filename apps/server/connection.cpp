@@ -4,6 +4,7 @@
 
 #include <boost/asio/post.hpp>
 
+#include "base/lowercase.h"
 #include "server/request_limits.h"
 #include "server/service.h"
 

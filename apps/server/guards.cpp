@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/lowercase.h"
+
 namespace isotone::server {
 namespace {
 

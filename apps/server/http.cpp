@@ -34,14 +34,6 @@ std::string_view HttpRequest::header(std::string_view name) const {
   return found == headers.end() ? std::string_view() : found->second;
 }
 
-std::string lowercase(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return result;
-}
-
 std::string excerpt(std::string_view text) {
   constexpr size_t kLongest = 64;
   std::string result(text.substr(0, kLongest));

@@ -41,7 +41,6 @@ struct HttpError : std::runtime_error {
   std::string code;   // for programs, such as "context_length_exceeded"
 };
 
-std::string lowercase(std::string_view text);
 // The start of a client's text, fit for one line of a message or a log.
 std::string excerpt(std::string_view text);
 

@@ -6,6 +6,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
+#include "base/lowercase.h"
 #include "server/request_limits.h"
 
 namespace isotone::server {

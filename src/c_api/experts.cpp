@@ -1,6 +1,8 @@
 #include <nlohmann/json.hpp>
 
-#include "c_api/options.h"
+#include "base/json_member.h"
+#include "c_api/call.h"
+#include "c_api/handles.h"
 #include "isotone/expert_cache.h"
 #include "isotone/json.h"
 

@@ -1,1 +1,1 @@
-isotone_library(config isotone_program)
+isotone_library(config isotone_base)

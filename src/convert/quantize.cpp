@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <filesystem>
 
 #include "base/fail.h"
+#include "base/lowercase.h"
 #include "base/thread_pool.h"
 #include "convert/check.h"
 #include "convert/sources.h"
@@ -46,8 +46,7 @@ constexpr auto kFileTypes = std::to_array<FileType>({{"f32", 0},
                                                      {"q2_k", 10}});
 
 FileType find_file_type(const std::string& name) {
-  std::string lower = name;
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string lower = lowercase(name);
   std::vector<std::string_view> names;
   for (const FileType& type : kFileTypes) {
     if (type.name == lower) return type;

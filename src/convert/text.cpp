@@ -1,8 +1,9 @@
 // The tokenizer, the chat templates and the model's own sampling settings, as GGUF's keys.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
-#include "base/fail.h"
 #include "convert/parts.h"
 
 namespace isotone::convert {

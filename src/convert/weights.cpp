@@ -1,11 +1,11 @@
 // A program's weights as GGUF's tensors. An operation's id names the part that its weights are.
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "base/overloaded.h"
 #include "convert/orders.h"
 #include "convert/parts.h"
+#include "program/operation_id.h"
 
 namespace isotone::convert {
 namespace {
@@ -24,13 +24,9 @@ class WeightWriter {
       : spec_(spec), stored_(stored), typed_(typed), family_(family), output_(output) {}
 
   void write(const Operation& operation) {
-    constexpr std::string_view kLayer = "layer.";
-    std::string_view part = operation.id;
-    layer_ = 0;
-    if (part.starts_with(kLayer)) {
-      const char* end = std::from_chars(part.data() + kLayer.size(), part.data() + part.size(), layer_).ptr;
-      part.remove_prefix(end + 1 - part.data());
-    }
+    const OperationId id = split_operation_id(operation.id);
+    const std::string_view part = id.part;
+    layer_ = id.layer == kNone ? 0 : id.layer;
     // The prediction layer's input and head are the model's own.
     if (layer_ >= std::ssize(spec_.layers) - spec_.prediction_layers && (part == "input" || part == "head"))
       return;

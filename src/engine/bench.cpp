@@ -3,12 +3,12 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/stopwatch.h"
 #include "engine/adapters.h"
 #include "engine/cache_state.h"
 #include "engine/expert_load.h"
 #include "engine/loading.h"
 #include "engine/profile.h"
-#include "engine/stopwatch.h"
 #include "isotone/tools.h"
 #include "sampling/arithmetic.h"
 #include "system/resources.h"

@@ -9,9 +9,9 @@
 #include <span>
 #include <vector>
 
+#include "base/stopwatch.h"
 #include "engine/draft/draft.h"
 #include "engine/expert_load.h"
-#include "engine/stopwatch.h"
 #include "grammar/compiler.h"
 #include "grammar/matcher.h"
 #include "isotone/generation.h"

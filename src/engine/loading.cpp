@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <utility>
 
 #include "base/fail.h"
-#include "config/execution_patch.h"
+#include "base/lowercase.h"
 #include "engine/device.h"
+#include "engine/execution_patch.h"
 #include "engine/expert_load.h"
 #include "engine/expert_settings.h"
 #include "engine/gpu_layers.h"
@@ -28,9 +28,8 @@ constexpr size_t kMaxConfigBytes = 1 << 20;
 
 // Before any download. Capitals, as in the names of GGUF files, become small letters.
 void check_quantize(Config& config) {
-  std::string wanted = config.values().quantize;
+  const std::string wanted = lowercase(config.values().quantize);
   if (wanted.empty()) return;
-  for (char& c : wanted) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   const std::string source = config.source_of("engine.quantize");
   const std::vector<std::string> names = quantize_names();
   if (std::find(names.begin(), names.end(), wanted) == names.end()) {

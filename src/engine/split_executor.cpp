@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "engine/stopwatch.h"
+#include "base/stopwatch.h"
 
 namespace isotone {
 namespace {

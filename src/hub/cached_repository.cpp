@@ -30,6 +30,8 @@ std::string read_if_present(const fs::path& path) {
   return is_file(path) ? std::string(MappedFile(path).text()) : "";
 }
 
+}  // namespace
+
 void replace_file(const fs::path& path, std::string_view text) {
   fs::create_directories(path.parent_path());
   AppendedFile file(path.string() + ".incomplete");
@@ -37,8 +39,6 @@ void replace_file(const fs::path& path, std::string_view text) {
   file.append(text);
   file.publish_as(path);
 }
-
-}  // namespace
 
 bool has_size(const fs::path& path, int64_t size) {
   std::error_code absent;

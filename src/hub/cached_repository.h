@@ -58,5 +58,7 @@ class CachedRepository {
 std::vector<std::string> cached_repositories(const std::filesystem::path& cache);
 
 bool has_size(const std::filesystem::path& path, int64_t size);
+// Whole or not at all, in a folder that is made if need be. The caller holds a lock.
+void replace_file(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace isotone

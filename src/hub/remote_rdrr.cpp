@@ -8,7 +8,6 @@
 #include "formats/rdrr/manifest.h"
 #include "hub/cached_repository.h"
 #include "hub/download.h"
-#include "system/appended_file.h"
 #include "system/file_lock.h"
 #include "system/mapped_file.h"
 
@@ -58,14 +57,6 @@ HubSettings settings_for(const std::string& base) {
        result.status, kRdrrManifest);
 }
 
-void save(const fs::path& path, std::string_view bytes) {
-  fs::create_directories(path.parent_path());
-  AppendedFile file(path.string() + ".incomplete");
-  file.clear();
-  file.append(bytes);
-  file.publish_as(path);
-}
-
 class RemoteModel {
  public:
   RemoteModel(std::string base, fs::path folder)
@@ -107,7 +98,7 @@ class RemoteModel {
     if (file_exists(path) && MappedFile(path).text() == text) return;
     list_rdrr_files(parse_json_fields(text, url));
     fs::remove_all(folder_);
-    save(path, text);
+    replace_file(path, text);
   }
 
   // These have no hash, so they are saved only whole.
@@ -120,7 +111,7 @@ class RemoteModel {
     if (!required && result.status == 404) return;
     if (!result.succeeded()) explain(result, url);
     parse_json_fields(text, url);
-    save(folder_ / name, text);
+    replace_file(folder_ / name, text);
   }
 
   void fetch_shard(const RdrrFiles::Shard& shard, HashAlgorithm algorithm, const HubOptions& options) {

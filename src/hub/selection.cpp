@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "base/lowercase.h"
 #include "formats/model_file.h"
 
 namespace isotone {
@@ -36,11 +37,6 @@ bool is_name_half(std::string_view text) {
   constexpr size_t kLongest = 96;
   return is_word(text) && text.size() <= kLongest && !text.ends_with('-') &&
          text.find("--") == std::string_view::npos && text.find("..") == std::string_view::npos;
-}
-
-std::string lowercase(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
 }
 
 struct Part {

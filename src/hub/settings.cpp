@@ -1,13 +1,13 @@
 #include "hub/settings.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <initializer_list>
 #include <optional>
 
 #include "base/fail.h"
+#include "base/lowercase.h"
 #include "base/saved_text.h"
 #include "system/mapped_file.h"
 
@@ -48,8 +48,8 @@ std::string system_certificates() {
   return {};
 }
 
-bool is_on(std::string value) {
-  for (char& c : value) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+bool is_on(std::string_view text) {
+  const std::string value = lowercase(text);
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "engine/stopwatch.h"
+#include "base/stopwatch.h"
 #include "learn/answers.h"
 #include "learn/control.h"
 #include "learn/draws.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <map>
 #include <numeric>
 #include <set>
@@ -13,6 +12,7 @@
 #include "formats/checkpoint.h"
 #include "model/family.h"
 #include "model/tensor_names.h"
+#include "program/operation_id.h"
 
 namespace isotone {
 namespace {
@@ -27,17 +27,6 @@ std::pair<std::string_view, std::string_view> fusion_of(std::string_view part) {
   if (part == "query" || part == "key" || part == "value") return {"query_key_value", "query"};
   if (part == "gate" || part == "up") return {"gate_up", "gate"};
   return {};
-}
-
-// Splits "layer.3.query.2" into 3 and "query".
-std::pair<int, std::string> split_id(std::string_view id) {
-  constexpr std::string_view kLayer = "layer.";
-  int layer = -1;
-  if (id.starts_with(kLayer)) {
-    const char* end = std::from_chars(id.data() + kLayer.size(), id.data() + id.size(), layer).ptr;
-    id.remove_prefix(std::min<size_t>(end - id.data() + 1, id.size()));
-  }
-  return {layer, std::string(id.substr(0, id.find('.')))};
 }
 
 // Of a path in the hub's cache, owner/name.
@@ -100,13 +89,14 @@ AdapterTargets::AdapterTargets(const Checkpoint& checkpoint, const LoadedModel& 
   std::map<int, int> head_dims;
   std::set<WeightId> seen;
   for (const Operation& operation : program.operations) {
-    auto [layer, part] = split_id(operation.id);
+    const auto [layer, part] = split_operation_id(operation.id);
     if (const auto* attention = std::get_if<Attention>(&operation.action))
       head_dims[layer] = program.cache_layers[attention->cache_layer].head_dim;
     const auto* product = std::get_if<Matmul>(&operation.action);
     if (product == nullptr || !seen.insert(product->weight).second) continue;
     const Matrix& matrix = program.weights[product->weight].matrix;
-    sites_.push_back({std::move(part), layer, product->weight, matrix.rows(), matrix.columns()});
+    sites_.push_back({std::string(part.substr(0, part.find('.'))), layer, product->weight, matrix.rows(),
+                      matrix.columns()});
   }
   for (Site& site : sites_) site.head_dim = head_dims[site.layer];
 }

@@ -1,8 +1,8 @@
 #include "model/builder.h"
 
-#include <utility>
+#include <fmt/format.h>
 
-#include "base/fail.h"
+#include <utility>
 
 namespace isotone {
 

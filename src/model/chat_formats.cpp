@@ -1,6 +1,7 @@
 #include "model/chat_formats.h"
 
-#include "base/fail.h"
+#include <fmt/format.h>
+
 #include "model/family.h"
 
 namespace isotone {

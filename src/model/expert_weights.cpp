@@ -1,6 +1,6 @@
 #include "model/expert_weights.h"
 
-#include "base/fail.h"
+#include <fmt/format.h>
 
 namespace isotone {
 namespace {

@@ -1,9 +1,10 @@
 #include "model/layer_types.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 
-#include "base/fail.h"
 #include "model/family.h"
 #include "model/setting_values.h"
 

@@ -1,10 +1,10 @@
 #include "model/quantize.h"
 
 #include <array>
-#include <cctype>
 #include <string>
 
 #include "base/fail.h"
+#include "base/lowercase.h"
 #include "model/load.h"
 
 namespace isotone {
@@ -116,8 +116,7 @@ std::vector<std::string> quantize_names() {
 }
 
 Quantizer::Quantizer(std::string_view name) {
-  std::string lower(name);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string lower = lowercase(name);
   std::string known;
   for (const Mix& mix : kMixes) {
     if (mix.name == lower) mix_ = &mix;

@@ -1,9 +1,10 @@
 #include "model/recurrent.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cmath>
 
-#include "base/fail.h"
 #include "model/setting_values.h"
 
 namespace isotone {

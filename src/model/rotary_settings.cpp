@@ -1,7 +1,8 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
-#include "base/fail.h"
 #include "model/rotary.h"
 #include "model/setting_values.h"
 

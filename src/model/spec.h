@@ -50,7 +50,7 @@ struct ModelSpec {
   std::optional<LayerInputSpec> layer_inputs;
   bool layer_scales = false;      // each layer ends by multiplying the state by a stored number
   std::vector<LayerSpec> layers;  // at least one
-  int prediction_layers = 0;      // stored after them, to draft further tokens; never run
+  int prediction_layers = 0;      // stored after them, to draft further tokens; see prediction.h
 
   bool final_norm = true;
   bool head = true;  // without it, the result is the final hidden state

@@ -1,8 +1,9 @@
 #include "model/summary.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "base/fail.h"
 #include "base/overloaded.h"
 
 namespace isotone {

@@ -1,8 +1,9 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "base/fail.h"
 #include "model/text_settings.h"
 
 namespace isotone {

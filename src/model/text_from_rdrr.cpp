@@ -1,8 +1,10 @@
+#include <fmt/format.h>
+
 #include <filesystem>
 
-#include "base/fail.h"
 #include "formats/model_file.h"
 #include "formats/rdrr/manifest.h"
+#include "isotone/error.h"
 #include "model/chat_formats.h"
 #include "model/text_settings.h"
 #include "system/mapped_file.h"

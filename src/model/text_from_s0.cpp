@@ -1,7 +1,8 @@
+#include <fmt/format.h>
+
 #include <charconv>
 #include <filesystem>
 
-#include "base/fail.h"
 #include "formats/json_fields.h"
 #include "model/text_settings.h"
 

@@ -1,11 +1,13 @@
 #include "model/text_settings.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
-#include "base/fail.h"
+#include "isotone/error.h"
 
 namespace isotone {
 namespace {

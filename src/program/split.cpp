@@ -1,11 +1,12 @@
 #include "program/split.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <optional>
 #include <set>
 #include <utility>
+
+#include "program/operation_id.h"
 
 namespace isotone {
 namespace {
@@ -13,13 +14,7 @@ namespace {
 using OperationSpan = std::span<const Operation>;
 
 // kNone outside the layers.
-int layer_of(const Operation& operation) {
-  constexpr std::string_view kPrefix = "layer.";
-  const std::string_view id = operation.id;
-  int layer = kNone;
-  if (id.starts_with(kPrefix)) std::from_chars(id.data() + kPrefix.size(), id.data() + id.size(), layer);
-  return layer;
-}
+int layer_of(const Operation& operation) { return split_operation_id(operation.id).layer; }
 
 size_t start_of_layer(OperationSpan operations, int layer) {
   const auto reaches = [&](const Operation& operation) { return layer_of(operation) >= layer; };

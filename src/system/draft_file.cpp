@@ -10,6 +10,7 @@
 
 #include "base/fail.h"
 #include "system/durable_files.h"
+#include "system/write_at.h"
 
 namespace isotone {
 
@@ -32,13 +33,7 @@ DraftFile::~DraftFile() {
 }
 
 void DraftFile::write(int64_t offset, std::span<const std::byte> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) fail_with(errno);
-    offset += written;
-    bytes = bytes.subspan(written);
-  }
+  if (const int cause = write_at(descriptor_, offset, bytes); cause != 0) fail_with(cause);
 }
 
 void DraftFile::publish() {

@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "base/fail.h"
+#include "system/write_at.h"
 
 namespace isotone {
 namespace {
@@ -53,11 +54,7 @@ class OpenFile {
   // A failure gives back the space that was taken.
   void write(int64_t offset, std::string_view bytes) const {
     if (ftruncate(descriptor_, offset) != 0) fail_to("write", path_);
-    for (int64_t done = 0; done < std::ssize(bytes);) {
-      const ssize_t moved = pwrite(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
-      if (moved > 0) done += moved;
-      if (moved >= 0 || errno == EINTR) continue;
-      const int cause = errno;
+    if (const int cause = write_at(descriptor_, offset, std::as_bytes(std::span(bytes))); cause != 0) {
       if (ftruncate(descriptor_, offset) == 0) errno = cause;
       fail_to("write", path_);
     }

@@ -10,6 +10,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "system/write_at.h"
 
 namespace isotone {
 
@@ -35,13 +36,7 @@ void ScratchFile::refuse(int cause) const {
 }
 
 void ScratchFile::write(int64_t offset, std::span<const std::byte> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) refuse(errno);
-    offset += written;
-    bytes = bytes.subspan(written);
-  }
+  if (const int cause = write_at(descriptor_, offset, bytes); cause != 0) refuse(cause);
 }
 
 const MappedFile& ScratchFile::finish() {

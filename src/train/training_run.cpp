@@ -4,7 +4,7 @@
 
 #include "backend/cpu/executor.h"
 #include "base/fail.h"
-#include "engine/stopwatch.h"
+#include "base/stopwatch.h"
 #include "formats/digest.h"
 #include "system/resources.h"
 #include "train/data_set.h"

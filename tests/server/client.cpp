@@ -8,6 +8,7 @@
 #include <chrono>
 #include <stdexcept>
 
+#include "base/lowercase.h"
 #include "server/http.h"
 
 namespace isotone::server {

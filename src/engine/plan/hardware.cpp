@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/lowercase.h"
 #include "config/byte_size.h"
 #include "formats/json_fields.h"
 #include "system/streams.h"
@@ -83,16 +84,11 @@ Hardware read_profile(const std::string& path) {
   return hardware;
 }
 
-std::string in_small_letters(std::string text) {
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
-}
-
 }  // namespace
 
 Hardware read_hardware(const std::string& name) {
   for (const Hardware& hardware : built_in()) {
-    if (hardware.name == in_small_letters(name)) return hardware;
+    if (hardware.name == lowercase(name)) return hardware;
   }
   std::error_code absent;
   if (name != "-" && !std::filesystem::exists(name, absent))
@@ -102,7 +98,7 @@ Hardware read_hardware(const std::string& name) {
 
 std::optional<Hardware> hardware_with_card(const std::string& card) {
   // These have the same chip with slower memory, or fewer multiprocessors.
-  const std::string name = in_small_letters(card) + " ";
+  const std::string name = lowercase(card) + " ";
   if (name.find("pcie") != std::string::npos || name.find("mig") != std::string::npos) return std::nullopt;
   for (const Hardware& hardware : built_in()) {
     if (name.find(" " + hardware.name + " ") != std::string::npos) return hardware;

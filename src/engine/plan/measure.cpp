@@ -5,7 +5,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "base/arithmetic.h"
-#include "engine/stopwatch.h"
+#include "base/stopwatch.h"
 #include "system/resources.h"
 #include "tensor/matrix_source.h"
 

@@ -1,10 +1,10 @@
 #include "formats/rdrr/manifest.h"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include "base/fail.h"
+#include "base/lowercase.h"
 #include "formats/model_file.h"
 
 namespace isotone {
@@ -22,8 +22,7 @@ std::string read_name(const Field& field, std::set<std::string>& taken) {
 }
 
 std::string read_hash(const Field& field) {
-  std::string hash(field.text().substr(field.text().find(':') + 1));
-  for (char& c : hash) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  std::string hash = lowercase(field.text().substr(field.text().find(':') + 1));
   if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
     field.expected("a hash of 64 hexadecimal digits");
   }

@@ -1,4 +1,4 @@
-#include "config/execution_patch.h"
+#include "engine/execution_patch.h"
 
 #include <fmt/format.h>
 
