@@ -55,7 +55,7 @@ struct Benchmark {
   Profile profile;           // of one further repeat
 };
 
-// Feeds arbitrary tokens after a warm-up. It samples nothing and reuses no prefix.
+// Feeds arbitrary tokens after a warm-up. It reuses no prefix, and samples only on a GPU.
 Benchmark bench(const std::string& name, const LoadOptions& load, const BenchOptions& options);
 
 }  // namespace isotone
