@@ -129,6 +129,7 @@ Engine::Outcome Engine::run(const std::shared_ptr<Job>& job, const OnStep& on_st
 bool Engine::follow(Lock& lock, Job& job, const OnStep& on_step, int& saved) {
   const Sequence& sequence = job.sequence;
   const int prompt = sequence.length();
+  std::optional<Stopwatch> prefill(std::in_place);
   std::vector<NewToken> tokens;
   while (!job.done || !job.unread.empty()) {
     if (job.unread.empty() && !needs_driver() && !stepping_) {
@@ -137,6 +138,10 @@ bool Engine::follow(Lock& lock, Job& job, const OnStep& on_step, int& saved) {
       sleepers_.sleep(lock, [&, seen = sequence.computed] {
         return job.done || !job.unread.empty() || sequence.computed > seen || !needs_driver();
       });
+    }
+    if (disk_ && prefill && sequence.computed >= prompt) {
+      disk_->note_prefill(std::max(sequence.reused, 0), prompt, prefill->ms());
+      prefill.reset();
     }
     const int due = saved < prompt ? std::min(prompt, saved + kPositionsPerSave) : saved + kPositionsPerSave;
     if (disk_ && !job.wants_logits() && !job.done && sequence.computed >= due)

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "engine/disk/rates.h"
 #include "engine/replies.h"
 #include "engine/scratch_folder.h"
 
@@ -157,6 +158,44 @@ TEST_F(Disk, StaysWithinItsBoundAndKeepsTheNewest) {
   EXPECT_LE(total, 1U << 20);
   EXPECT_EQ(restart(kDiskModel, random_ids(42, kPrompts - 1), small), 34);
   EXPECT_EQ(restart(kDiskModel, random_ids(42, 0), small), 0);
+}
+
+TEST_F(Disk, IsLeftUnreadOnceComputingIsKnownToBeQuicker) {
+  const auto cached_from_a_slow_disk = [&](const Ids& prompt) {
+    const Config config =
+        read_config({.settings = {{"engine.threads", "1"}, {"kvcache.directory", scratch.path("cache")}}});
+    const auto checkpoint = open_model(kDiskModel);
+    Runtime runtime = make_shared_runtime(load_configured(*checkpoint, config.values()), *checkpoint, config,
+                                          warnings_of({}));
+    runtime.disk.read_ms_per_byte = 1e6;
+    Engine engine(std::move(runtime));
+    int cached = 0;
+    sample(engine, prompt, 4, &cached, kEnds);
+    return cached;
+  };
+  restart(kDiskModel, kPrompt);
+  EXPECT_EQ(cached_from_a_slow_disk(kPrompt), 150);
+  // This one is long enough to be timed, and the folder remembers the rate.
+  restart(kDiskModel, random_ids(300, 2));
+  EXPECT_EQ(cached_from_a_slow_disk(kPrompt), 0);
+  EXPECT_EQ(restart(kDiskModel, kPrompt), 150);
+}
+
+TEST(DiskRates, FavourWhatIsQuickerAndNowAndThenTryTheDiskAgain) {
+  constexpr int64_t kBytes = 500 << 20;
+  Rates rates;
+  rates.note_prefill(0, 4000, 120);
+  rates.note_read(1000, 1e6);
+  EXPECT_TRUE(rates.favours_reading(kBytes, 0, 4000));
+  rates.note_read(kBytes / 16, 441.0 / 16);
+  rates.note_prefill(0, 10, 1e6);
+  EXPECT_TRUE(rates.favours_reading(kBytes, 60000, 64000));
+  int refusals = 0;
+  while (refusals < 100 && !rates.favours_reading(kBytes, 0, 4000)) ++refusals;
+  EXPECT_EQ(refusals, 16);
+  EXPECT_FALSE(rates.favours_reading(kBytes, 0, 4000));
+  rates.note_prefill(0, 4000, 19200);
+  EXPECT_TRUE(rates.favours_reading(kBytes, 0, 4000));
 }
 
 TEST_F(Disk, AFolderThatCannotBeWrittenDrawsOneWarningAndFailsNothing) {

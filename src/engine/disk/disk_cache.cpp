@@ -23,12 +23,16 @@ DiskCache::DiskCache(const DiskOptions& options, Host host)
       path_(options.folder),
       folder_(options.folder, options.max_bytes),
       root_(key_of(fmt::format("{} {} {} {}", identify(options, folder_), host_.executor.kernel_set(),
-                               shape_.window, fmt::join(part_bytes_, " ")))) {
+                               shape_.window, fmt::join(part_bytes_, " ")))),
+      rates_(options.read_ms_per_byte),
+      rate_key_(key_of("prefill rate " + root_)) {
   try {
     make_private_folder(path_);
   } catch (const Error& error) {
     note_fault(error.what());
   }
+  if (folder_.read(rate_key_, std::as_writable_bytes(std::span(&written_rate_, 1))))
+    rates_.set_prefill(written_rate_);
   report();
   writer_ = std::thread(&DiskCache::write_tasks, this);
 }
@@ -59,10 +63,15 @@ void DiskCache::note_fault(std::string_view cause) {
   if (!std::exchange(faulted_, true)) warning_ = fmt::format("cannot keep prefixes in {}: {}", path_, cause);
 }
 
+int64_t DiskCache::bytes_of(std::span<const Piece> pieces) const {
+  int64_t total = 0;
+  for (const Piece& piece : pieces) total += bytes_of(piece);
+  return total;
+}
+
 std::vector<std::span<std::byte>> DiskCache::lay_out(std::span<const Piece> pieces,
                                                      std::vector<std::byte>& buffer) const {
-  size_t total = 0;
-  for (const Piece& piece : pieces) total += bytes_of(piece);
+  const size_t total = bytes_of(pieces);
   if (buffer.size() < total) buffer = std::vector<std::byte>(total);
   std::vector<std::span<std::byte>> places;
   std::span<std::byte> left = buffer;
@@ -107,7 +116,14 @@ void DiskCache::write_tasks() {
     tasks_.pop_front();
     lock.unlock();
     attempt([&] { write(task); });
+    attempt([this] { write_prefill_rate(); });
   }
+}
+
+void DiskCache::write_prefill_rate() {
+  const PrefillRate rate = rates_.prefill();
+  if (std::exchange(written_rate_, rate).ms_per_token != rate.ms_per_token)
+    folder_.write(rate_key_, std::as_bytes(std::span(&rate, 1)), file_time_now());
 }
 
 // In order of position, so that whatever part gets written is of use.

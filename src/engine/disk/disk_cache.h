@@ -13,6 +13,7 @@
 #include "cache/entry_folder.h"
 #include "engine/disk/identity.h"
 #include "engine/disk/pieces.h"
+#include "engine/disk/rates.h"
 #include "engine/warn.h"
 #include "schedule/scheduler.h"
 
@@ -40,12 +41,14 @@ class DiskCache {
   DiskCache& operator=(const DiskCache&) = delete;
 
   // Brings into memory the longest start of `tokens` that the disk has, if that is longer than what is
-  // there. Asks `wanted`, with no lock held, before each batch.
+  // there and computing it would not be quicker. Asks `wanted`, with no lock held, before each batch.
   void restore(std::span<const int32_t> tokens, const std::string& variant,
                const std::function<bool()>& wanted);
   // Queues what the sequence has computed, to be resumed at its snapshots and, if it has `ended`, its end.
   // The last call for it, if any, was at position `since`.
   void save(const Sequence& sequence, int since, bool ended);
+  // Tells it how long a prompt took from position `begin` to `end`.
+  void note_prefill(int begin, int end, double ms) { rates_.note_prefill(begin, end, ms); }
   // Gives the one warning, if it is due, on this thread.
   void report();
 
@@ -71,6 +74,7 @@ class DiskCache {
   };
 
   int64_t bytes_of(const Piece& piece) const { return part_bytes_[static_cast<size_t>(piece.part)]; }
+  int64_t bytes_of(std::span<const Piece> pieces) const;
   // Gives each piece its place in `buffer`.
   std::vector<std::span<std::byte>> lay_out(std::span<const Piece> pieces,
                                             std::vector<std::byte>& buffer) const;
@@ -83,6 +87,7 @@ class DiskCache {
                std::span<const std::span<std::byte>> contents);
 
   void write_tasks();
+  void write_prefill_rate();
   void write(const Task& task);
   bool write_pieces(Writing& writing, int position, const std::vector<Piece>& pieces);
 
@@ -97,7 +102,10 @@ class DiskCache {
   std::string path_;
   EntryFolder folder_;
   std::string root_;
-  std::mutex restoring_;  // callers with one prefix take turns to read the next batch of it
+  Rates rates_;
+  std::string rate_key_;
+  PrefillRate written_rate_;  // the writer's own
+  std::mutex restoring_;      // callers with one prefix take turns to read the next batch of it
 
   std::mutex mutex_;  // for the next five
   std::condition_variable queued_;

@@ -20,6 +20,7 @@ struct DiskOptions {
   int64_t max_bytes = 0;
   std::vector<std::pair<std::string, FileStatus>> files;  // the model's, as they were when it was read
   std::string description;                                // of its program and numerics
+  double read_ms_per_byte = 0;                            // to assume until it is measured; 0 for none
 };
 
 // `program` has every setting applied.

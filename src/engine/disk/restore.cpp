@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/disk/disk_cache.h"
+#include "base/stopwatch.h"
 
 namespace isotone {
 
@@ -53,6 +54,8 @@ int DiskCache::restore_batch(const PieceKeys& keys, int& target, int reached,
   // Either another caller has finished the job, or running requests need the pages.
   if (held.resumable == target || held.known < reached) return target = 0;
   const int begin = held.known == target ? target : held.known / kBlockPositions * kBlockPositions;
+  const int64_t left = bytes_of(block_pieces(begin, target)) + bytes_of(state_pieces(shape_, target));
+  if (!rates_.favours_reading(left, held.resumable, target)) return target = 0;
   const int64_t blocks = std::max<int64_t>(1, kBatchBytes / std::max<int64_t>(1, part_bytes_[0]));
   const auto end = static_cast<int>(std::min<int64_t>(target, begin + blocks * kBlockPositions));
   const bool last = end == target;
@@ -62,13 +65,20 @@ int DiskCache::restore_batch(const PieceKeys& keys, int& target, int reached,
     pieces.insert(pieces.end(), state.begin(), state.end());
   }
   const std::vector<std::span<std::byte>> contents = lay_out(pieces, buffer);
+  const Stopwatch reading;
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (folder_.read(keys(pieces[i]), contents[i])) continue;
     target = choose_target(keys, pieces[i].end - 1);
     return 0;
   }
   bool installed = false;
-  host_.between_steps([&] { installed = install(keys, begin, end, last, pieces, contents); });
+  // The wait for a running step is left out, since a prompt that is computed waits too.
+  const double read_ms = reading.ms();
+  host_.between_steps([&] {
+    const Stopwatch copying;
+    installed = install(keys, begin, end, last, pieces, contents);
+    if (installed) rates_.note_read(bytes_of(pieces), read_ms + copying.ms());
+  });
   if (last || !installed) target = 0;
   return end;
 }
