@@ -108,6 +108,7 @@ void Job::accept_picked() {
 void Job::accept(NewToken token) {
   token.is_stop = is_stop(token.id);
   sequence.tokens.push_back(token.id);
+  request.steering.count(token.id);
   ++generated;
   done = done || token.is_stop || token.ends_grammar || generated == request.max_tokens;
   unread.push_back(std::move(token));

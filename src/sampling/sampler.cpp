@@ -8,6 +8,14 @@
 
 namespace isotone::sampling {
 
+void Steering::count(int32_t id) {
+  if (!penalises()) return;
+  auto place = std::lower_bound(tally.begin(), tally.end(), std::pair(id, 0));
+  if (place == tally.end() || place->first != id) place = tally.emplace(place, id, 0);
+  ++place->second;
+  ++tallied;
+}
+
 Pick Sampler::pick(std::span<float> logits, const Rule& rule, std::span<const int32_t> history, uint32_t n,
                    const Steering& steering, std::span<const uint64_t> mask) {
   penalise_and_mask(logits, rule, history);
@@ -47,13 +55,16 @@ void Sampler::steer(std::span<float> logits, const Steering& steering, std::span
     originals_.emplace_back(id, logits[id]);
     logits[id] += amount;
   };
-  if (steering.presence_penalty != 0 || steering.frequency_penalty != 0) {
-    counts_.resize(logits.size());
-    for (const int32_t id : reply) ++counts_[id];
-    for (const int32_t id : reply) {
-      const auto count = static_cast<float>(std::exchange(counts_[id], 0));
+  if (steering.penalises()) {
+    const auto charge = [&](int32_t id, int tallied) {
+      const auto count = static_cast<float>(tallied + std::exchange(counts_[id], 0));
       if (count > 0) add(id, -(count * steering.frequency_penalty + steering.presence_penalty));
-    }
+    };
+    counts_.resize(logits.size());
+    reply = reply.subspan(steering.tallied);
+    for (const int32_t id : reply) ++counts_[id];
+    for (const auto& [id, count] : steering.tally) charge(id, count);
+    for (const int32_t id : reply) charge(id, 0);
   }
   for (const auto& [id, bias] : steering.bias) {
     if (std::cmp_less(id, logits.size()))

@@ -25,7 +25,14 @@ struct Steering {
   float frequency_penalty = 0;
   std::vector<std::pair<int32_t, float>> bias;  // each id once
 
-  bool empty() const { return presence_penalty == 0 && frequency_penalty == 0 && bias.empty(); }
+  // How often each id is among the reply's first `tallied` tokens, by id. A pick counts only the rest.
+  std::vector<std::pair<int32_t, int>> tally;
+  size_t tallied = 0;
+
+  bool penalises() const { return presence_penalty != 0 || frequency_penalty != 0; }
+  // Takes the reply's next token into the tally.
+  void count(int32_t id);
+  bool empty() const { return !penalises() && bias.empty(); }
 };
 
 // Holds only scratch space, so one sampler serves every sequence in turn.

@@ -55,6 +55,20 @@ int32_t plain_pick(const std::vector<float>& logits, const Rule& rule, uint32_t 
   return order[crossing(mulberry32(rule.seed, n) / 4294967296.0)];
 }
 
+TEST(Penalties, AreTheSameHoweverMuchOfTheReplyIsTallied) {
+  const std::vector<int32_t> reply{3, 0, 3, 1, 0, 3, 2};
+  Steering steering{.presence_penalty = 0.5F, .frequency_penalty = 1};
+  for (const int32_t next : reply) {
+    // The ids come 2, 1, 1 and 3 times, so these all fall to 0.
+    for (const int32_t best : {0, 1, 2, 3, 4}) {
+      std::vector<float> logits{2.5F, 1.5F, 1.5F, 3.5F, 0};
+      logits[best] += 0.25F;
+      EXPECT_EQ(Sampler().pick(logits, {.greedy = true}, reply, reply.size(), steering).id, best);
+    }
+    steering.count(next);
+  }
+}
+
 TEST(Steering, PenaltiesCountTheReplyAloneAndTheLogitsAreRestored) {
   const std::vector<float> original = {5, 4.5F, 3.9F, 3.2F};
   const auto best = [&](const Steering& steering, uint32_t generated) {
