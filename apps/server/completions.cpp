@@ -104,6 +104,7 @@ void completions(Call& call) {
   }
   std::vector<std::string> texts;
   for (const Field& prompt : prompts) {
+    if (prompt.is_text()) model.check_length(prompt.text());
     generation.prompts.push_back(prompt.is_text() ? model.tokenize_prompt(prompt.text()) : prompt.ids());
     const bool decode = !prompt.is_text() && (echo || options.logprobs) && model.info().has_tokenizer;
     texts.push_back(decode             ? model.detokenize(generation.prompts.back())

@@ -132,8 +132,11 @@ void fit_to_template(const Model& model, Generation& generation) {
   std::vector<Message> turns = in_strict_turns(generation.messages);
   const auto same_role = [](const Message& one, const Message& other) { return one.role == other.role; };
   if (std::ranges::equal(turns, generation.messages, same_role)) return;
+  // Only the order of the roles is in question, and the texts may be long.
+  std::vector<Message> outline = generation.messages;
+  for (Message& message : outline) message.content = message.content.empty() ? "" : "text";
   try {
-    model.tokenize_chat(generation.messages, generation.options);
+    model.tokenize_chat(outline, generation.options);
   } catch (const Error&) {
     generation.messages = std::move(turns);
   }

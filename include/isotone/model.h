@@ -110,6 +110,8 @@ class Model {
 
   // Throws, naming both, unless the adapter was made for this model.
   void check_adapter(const Adapter& adapter) const;
+  // Throws for a text far beyond the context, without tokenizing all of it, as chat() and complete() do.
+  void check_length(std::string_view prompt) const;
 
   // Adds no BOS or EOS.
   std::vector<int32_t> tokenize(std::string_view text) const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "engine/prompts.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/utf8.h"
 
@@ -57,6 +58,7 @@ std::vector<PooledText> EmbeddingInputs::texts(std::span<const std::string> text
   size_t cut = 0;
   for (const std::string& text : texts) {
     const std::string what = describe("text", inputs.size(), text);
+    check_length(what, text, options);
     std::vector<int32_t> ids = encode(prompt + text);
     if (std::cmp_greater(ids.size() + added, limits_.context)) {
       check_cut(what, ids.size(), added, options);
@@ -107,6 +109,7 @@ std::vector<PooledText> EmbeddingInputs::pairs(std::string_view query, std::span
   size_t cut = 0;
   for (const std::string& document : documents) {
     const std::string what = describe("the query with document", inputs.size(), document);
+    check_length(what, document, options);
     std::vector<int32_t> first = query_ids;
     std::vector<int32_t> second = encode(document);
     if (std::cmp_greater(first.size() + second.size() + added, limits_.context)) {
@@ -136,6 +139,16 @@ std::string EmbeddingInputs::choose_prompt(const EmbedOptions& options) const {
 std::vector<int32_t> EmbeddingInputs::encode(std::string_view text) const {
   if (!model_.lowercase) return tokenizer_.encode(text);
   return tokenizer_.encode(Normalizer{{Normalizer::Lowercase{}}}.apply(text));
+}
+
+void EmbeddingInputs::check_length(const std::string& what, std::string_view text,
+                                   const EmbedOptions& options) const {
+  // Capitals that are yet to be lowered may take more tokens.
+  if (options.truncate || model_.lowercase || !is_far_longer(tokenizer_, text, limits_.context)) return;
+  throw Error(
+      fmt::format("{} has far more tokens than the context of {}; split it, or cut it with --truncate", what,
+                  limits_.context),
+      Error::Kind::too_long);
 }
 
 void EmbeddingInputs::check_cut(const std::string& what, size_t tokens, size_t added,

@@ -36,6 +36,7 @@ class EmbeddingInputs {
   std::string choose_prompt(const EmbedOptions& options) const;
   std::vector<int32_t> encode(std::string_view text) const;
   // Throws, naming `what`, unless a text of this size can be cut to the context.
+  void check_length(const std::string& what, std::string_view text, const EmbedOptions& options) const;
   void check_cut(const std::string& what, size_t tokens, size_t added, const EmbedOptions& options) const;
   void check_known(const std::string& what, const SegmentedIds& tokens) const;
   void report_cuts(size_t cut, size_t total) const;

@@ -64,18 +64,21 @@ std::vector<float> Engine::logits(std::span<const int32_t> ids, size_t first, Lo
 
 void Engine::check_tokens(std::span<const int32_t> ids, int room_for_reply) const {
   if (ids.empty()) fail_usage("the prompt has no tokens");
-  if (std::cmp_greater(ids.size() + room_for_reply, runtime_.info.context)) {
-    throw Error(
-        fmt::format("the prompt has {} tokens but the context holds {}{}; shorten it{}", ids.size(),
-                    runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "",
-                    runtime_.context_can_grow ? " or raise --context" : " to fit " + runtime_.context_key),
-        Error::Kind::too_long);
-  }
+  if (std::cmp_greater(ids.size() + room_for_reply, runtime_.info.context))
+    fail_too_long(std::to_string(ids.size()), room_for_reply);
   for (const int32_t id : ids) {
     if (id < 0 || id >= runtime_.token_limit) {
       fail("token id {} is outside the model's vocabulary of {}", id, runtime_.token_limit);
     }
   }
+}
+
+void Engine::fail_too_long(std::string_view tokens, int room_for_reply) const {
+  throw Error(
+      fmt::format("the prompt has {} tokens but the context holds {}{}; shorten it{}", tokens,
+                  runtime_.info.context, room_for_reply > 0 ? ", the reply included" : "",
+                  runtime_.context_can_grow ? " or raise --context" : " to fit " + runtime_.context_key),
+      Error::Kind::too_long);
 }
 
 void Engine::step(Lock& lock) {

@@ -60,6 +60,8 @@ class Engine {
   std::vector<float> logits(std::span<const int32_t> ids, size_t first, LogitOptions options = {});
   // Throws unless the ids, and so many more, can be run. Both methods above begin with it.
   void check_tokens(std::span<const int32_t> ids, int room_for_reply) const;
+  // `tokens` says how many the prompt has.
+  [[noreturn]] void fail_too_long(std::string_view tokens, int room_for_reply) const;
   int token_limit() const { return runtime_.token_limit; }
   const KvStore& kv_store() const { return runtime_.kv_store; }
   const Placement& placement() const { return runtime_.placement; }

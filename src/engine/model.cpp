@@ -162,12 +162,14 @@ ModelStatus Model::status() const {
 
 Reply Model::chat(const std::vector<Message>& messages, const GenerateOptions& options) const {
   const Stopwatch call;
-  const ChatPrompt prompt = state_->prompts->chat(messages, options);
+  const ChatPrompt prompt =
+      state_->prompts->chat(messages, options, [this](std::string_view text) { check_length(text); });
   return state_->generate(prompt.ids, &prompt, options, call);
 }
 
 Reply Model::complete(std::string_view prompt, const GenerateOptions& options) const {
   const Stopwatch call;
+  check_length(prompt);
   return state_->generate(state_->prompts->raw(prompt), nullptr, options, call);
 }
 
@@ -182,6 +184,12 @@ std::vector<float> Model::logits(std::span<const int32_t> ids, size_t first,
                                  const std::function<bool()>& cancelled) const {
   return state_->engine().logits(
       ids, first, {.adapters = state_->binder().bind(state_->adapters), .cancelled = cancelled});
+}
+
+void Model::check_length(std::string_view prompt) const {
+  const int context = info().context;
+  if (state_->loaded_engine && is_far_longer(state_->prompts->tokenizer(), prompt, context))
+    state_->engine().fail_too_long(fmt::format("more than {}", context), 0);
 }
 
 void Model::check_adapter(const Adapter& adapter) const {

@@ -9,6 +9,19 @@
 
 namespace isotone {
 
+bool is_far_longer(const Tokenizer& tokenizer, std::string_view text, int64_t tokens) {
+  constexpr int64_t kSliceBytes = 32 << 10;
+  // Ordinary text has about half as many, so a prompt that fits is seldom tokenized twice.
+  constexpr int64_t kBytesPerToken = 8;
+  // A cut changes only the tokens beside it.
+  constexpr int64_t kTokensPerCut = 128;
+  if (std::ssize(text) <= std::max(2 * kSliceBytes, kBytesPerToken * tokens)) return false;
+  for (size_t at = 0; at < text.size() && tokens >= 0; at += kSliceBytes)
+    tokens -=
+        std::max<int64_t>(0, std::ssize(tokenizer.encode(text.substr(at, kSliceBytes))) - kTokensPerCut);
+  return tokens < 0;
+}
+
 Prompts::Prompts(std::string name, LoadedText text, const Settings& settings)
     : name_(std::move(name)),
       text_(std::move(text)),
@@ -42,12 +55,14 @@ std::vector<int32_t> Prompts::raw(std::string_view prompt) const {
   return ids;
 }
 
-ChatPrompt Prompts::chat(const std::vector<Message>& messages, const GenerateOptions& options) const {
+ChatPrompt Prompts::chat(const std::vector<Message>& messages, const GenerateOptions& options,
+                         const std::function<void(std::string_view)>& check) const {
   if (!chat_enabled_.value_or(true))
     fail_usage("a chat needs its template, but chatTemplate.enabled is false");
   const ChatFormat& chosen = format(!offered_tools(options).empty());
   const TemplateTraits& traits = chosen.traits();
   const ChatText text = chosen.prompt(messages, options);
+  if (check) check(text.prompt.text);
   ChatPrompt prompt{.ids = encode(text.prompt.text, text.prompt.literal),
                     .syntax = {.reasoning = traits.reasoning,
                                .calls = traits.calls,

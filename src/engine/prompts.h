@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -21,6 +22,10 @@ struct ChatPrompt {
   ReplySyntax syntax;             // without its tools
 };
 
+// True only if the text has more than `tokens` tokens, and always if it is long and has many times more. Its
+// cost follows `tokens`, not the text.
+bool is_far_longer(const Tokenizer& tokenizer, std::string_view text, int64_t tokens);
+
 // Safe from many threads.
 class Prompts {
  public:
@@ -37,7 +42,9 @@ class Prompts {
   // As the tokenizer does it, but long texts take turns.
   std::vector<int32_t> encode(std::string_view text, std::span<const TextRange> literal = {}) const;
   std::vector<int32_t> raw(std::string_view prompt) const;
-  ChatPrompt chat(const std::vector<Message>& messages, const GenerateOptions& options) const;
+  // `check` sees the rendered text before it is tokenized, and may throw.
+  ChatPrompt chat(const std::vector<Message>& messages, const GenerateOptions& options,
+                  const std::function<void(std::string_view text)>& check = {}) const;
   std::string render(std::string_view conversation_json) const;
 
  private:

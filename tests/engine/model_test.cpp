@@ -1,11 +1,12 @@
 #include "isotone/model.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "backend/cpu/cpu.h"
+#include "engine/prompts.h"
 #include "engine/request.h"
 #include "engine/scratch_folder.h"
 #include "engine/stop_texts.h"
@@ -162,6 +163,23 @@ TEST(Model, TheContextLimitsThePromptAndTheReply) {
   EXPECT_EQ(Model("fixtures/gpt2", {.settings = {{"kvcache.maxSeqLen", "4096"}}}).info().context, 128);
   EXPECT_EQ(error_of([] { Model("fixtures/gpt2").logits(Ids(129, 9)); }),
             "the prompt has 129 tokens but the context holds 128; shorten it to fit n_positions");
+}
+
+TEST(Model, APromptFarBeyondTheContextIsRefusedUncountedButNoneThatFits) {
+  const Model model("fixtures/llama", {.settings = {{"kvcache.maxSeqLen", "64"}}});
+  const std::string huge(100'000, 'x');
+  const auto uncounted = testing::ThrowsMessage<Error>(testing::HasSubstr("has more than 64 tokens"));
+  EXPECT_THAT([&] { model.complete(huge); }, uncounted);
+  const std::vector<Message> messages{{"user", huge}};
+  EXPECT_THAT([&] { model.chat(messages); }, uncounted);
+  EXPECT_GT(model.tokenize_chat(messages).size(), 10'000U);
+
+  // Each is one token, and many are cut where the text is sliced.
+  std::string sparse;
+  for (int count = 0; count < 20'000; ++count) sparse += "<|im_start|>";
+  const Tokenizer tokenizer = *load_text(*open_model("fixtures/llama"), {}).tokenizer;
+  EXPECT_FALSE(is_far_longer(tokenizer, sparse, 20'000));
+  EXPECT_TRUE(is_far_longer(tokenizer, sparse, 18'000));
 }
 
 TEST(Model, SurvivesCancellationInPrefillAndAThrowingCallback) {
