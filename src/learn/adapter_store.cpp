@@ -95,14 +95,14 @@ std::optional<AdapterHistory> AdapterStore::history(const std::string& name) con
   if (!contains(name)) fail_to_find(name);
   if (!folder.exists()) return std::nullopt;
   const Head head = folder.head();
+  const learn::Ranges learned = folder.record(head, head.current).examples;
   AdapterHistory history{.current = head.current,
                          .examples = head.examples,
                          .set_aside = head.first_new,
-                         .needed = state_->select(folder, head).needed,
+                         .needed = select_fresh(state_->log(folder, head)->keys(head), head, learned).needed,
                          .style_only = head.style_only,
                          .refused = head.refused};
-  for (const auto& [first, end] : folder.record(head, head.current).examples)
-    history.set_aside -= end - first;
+  for (const auto& [first, end] : learned) history.set_aside -= end - first;
   for (int number = 1; number <= head.latest; ++number)
     history.versions.push_back(folder.record(head, number).version);
   return history;

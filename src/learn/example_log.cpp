@@ -18,8 +18,12 @@ std::vector<ExampleKey> ExampleLog::keys(const Head& head) {
   for (size_t first = 0, end = 0; (end = text.find('\n', first)) != std::string::npos; first = end + 1) {
     const std::string_view line = std::string_view(text).substr(first, end - first);
     const Example blank = with_answer(parse(line, keys_.size()), {"assistant", "?"});
-    const auto question = questions_.try_emplace(checksum_of_text(example_json(blank)), questions_.size());
-    keys_.push_back({question.first->second, checksum_of_text(line)});
+    const auto [latest, is_new] = latest_.try_emplace(checksum_of_text(example_json(blank)), -1);
+    keys_.push_back(
+        {.question = is_new ? static_cast<int>(latest_.size()) - 1 : keys_[latest->second].question,
+         .content = checksum_of_text(line),
+         .previous = latest->second});
+    latest->second = static_cast<int>(keys_.size()) - 1;
     starts_.push_back(starts_.back() + std::ssize(line) + 1);
   }
   if (std::ssize(keys_) < head.examples || starts_[head.examples] != head.example_bytes)

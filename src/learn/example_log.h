@@ -29,7 +29,7 @@ class ExampleLog {
   std::mutex mutex_;
   std::vector<ExampleKey> keys_;
   std::vector<int64_t> starts_{0};  // of each line, and then the end
-  std::map<Checksum, int> questions_;
+  std::map<Checksum, int> latest_;  // example of each question
 };
 
 }  // namespace isotone::learn

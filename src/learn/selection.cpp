@@ -26,24 +26,51 @@ int questions_needed(const Selection& selection, const Head& head, int next_ques
   return std::max(needed, std::max(kHoldOneIn, seen / 4) - unseen);
 }
 
-Selection select_until(int end, std::span<const ExampleKey> examples, const Head& head, Ranges ranges) {
-  std::map<int, int> latest;  // by question
-  ranges.emplace_back(head.first_new, end);
-  for (const auto& [first, last] : ranges) {
-    for (int example = first; example < std::min(last, end); ++example) {
-      int& known = latest.try_emplace(examples[example].question, example).first->second;
-      if (examples[known].content != examples[example].content) known = example;
+bool contains(const Ranges& ranges, int example) {
+  return std::ranges::any_of(ranges,
+                             [&](auto range) { return example >= range.first && example < range.second; });
+}
+
+// For each question, the example that last changed its answer.
+class LatestAnswers {
+ public:
+  explicit LatestAnswers(std::span<const ExampleKey> examples) : examples_(examples) {}
+
+  bool has(int question) const { return latest_.contains(question); }
+  void forget(int question) { latest_.erase(question); }
+
+  void add(int example) {
+    int& known = latest_.try_emplace(examples_[example].question, example).first->second;
+    if (examples_[known].content != examples_[example].content) known = example;
+  }
+
+  // Those from example `first` on.
+  Side side(int first) const {
+    Side side;
+    for (const auto& [question, example] : latest_) {
+      if (example >= first) (is_held_out(question) ? side.held_out : side.training).push_back(example);
     }
+    std::ranges::sort(side.training);
+    std::ranges::sort(side.held_out);
+    return side;
   }
-  Selection selection{.end = end};
-  for (const auto& [question, example] : latest) {
-    Side& side = example < head.first_new ? selection.learned : selection.fresh;
-    (is_held_out(question) ? side.held_out : side.training).push_back(example);
+
+ private:
+  std::span<const ExampleKey> examples_;
+  std::map<int, int> latest_;
+};
+
+Selection select_until(int end, std::span<const ExampleKey> examples, const Head& head,
+                       const Ranges& learned) {
+  LatestAnswers answers(examples);
+  for (int example = head.first_new; example < end; ++example) {
+    // Repeating an answer that has been learned adds nothing.
+    int earlier = answers.has(examples[example].question) ? -1 : examples[example].previous;
+    while (earlier >= 0 && !contains(learned, earlier)) earlier = examples[earlier].previous;
+    if (earlier >= 0) answers.add(earlier);
+    answers.add(example);
   }
-  for (Side* side : {&selection.learned, &selection.fresh}) {
-    std::ranges::sort(side->training);
-    std::ranges::sort(side->held_out);
-  }
+  Selection selection{.fresh = answers.side(head.first_new), .end = end};
   int questions = 0;
   for (const ExampleKey& example : examples) questions = std::max(questions, example.question + 1);
   selection.needed = questions_needed(selection, head, questions);
@@ -58,13 +85,26 @@ bool is_held_out(int question) {
   return static_cast<int>((mixed >> 32) % kHoldOneIn) == question % kHoldOneIn;
 }
 
-Selection select_examples(std::span<const ExampleKey> examples, const Head& head, const Ranges& learned) {
+Selection select_fresh(std::span<const ExampleKey> examples, const Head& head, const Ranges& learned) {
   const int part = std::max(head.first_new, head.refused_end) + kRoundExamples;
   if (part + kRoundExamples / 2 < head.examples) {
     Selection selection = select_until(part, examples, head, learned);
     if (selection.needed == 0) return selection;
   }
   return select_until(head.examples, examples, head, learned);
+}
+
+Selection select_examples(std::span<const ExampleKey> examples, const Head& head, const Ranges& learned) {
+  Selection selection = select_fresh(examples, head, learned);
+  LatestAnswers answers(examples);
+  for (const auto& [first, last] : learned) {
+    for (int example = first; example < std::min(last, selection.end); ++example) answers.add(example);
+  }
+  for (const std::vector<int>* side : {&selection.fresh.training, &selection.fresh.held_out}) {
+    for (const int example : *side) answers.forget(examples[example].question);
+  }
+  selection.learned = answers.side(0);
+  return selection;
 }
 
 }  // namespace isotone::learn

@@ -15,6 +15,7 @@ constexpr int kFewestHeldOut = 5;  // the fewest that have over 100 orders, whic
 struct ExampleKey {
   int question = 0;  // different questions are numbered from 0, in order of first arrival
   Checksum content{};
+  int previous = -1;  // the latest earlier example with this question
 };
 
 // Numbers of examples, ascending. Each question has only its latest answer.
@@ -36,5 +37,7 @@ bool is_held_out(int question);
 
 // `learned` are the current version's examples.
 Selection select_examples(std::span<const ExampleKey> examples, const Head& head, const Ranges& learned);
+// The same without Selection::learned, whose cost grows with all that has been learned.
+Selection select_fresh(std::span<const ExampleKey> examples, const Head& head, const Ranges& learned);
 
 }  // namespace isotone::learn

@@ -193,6 +193,21 @@ TEST(Selection, AQuestionKeepsItsSideAndItsLatestAnswerAndALongQueueIsLearnedInP
   EXPECT_EQ(select_examples(keys, {.examples = 2000}, {}).end, 512);
 }
 
+TEST(Selection, OnlyAnAnswerThatDiffersFromTheLearnedOneIsNew) {
+  // Examples 0 to 2 are learned and 3 is set aside. Then questions 0 and 1 repeat, and 2 changes.
+  const std::vector<ExampleKey> keys{{0, {std::byte(1)}},    {1, {std::byte(1)}},    {2, {std::byte(1)}},
+                                     {1, {std::byte(2)}, 1}, {0, {std::byte(1)}, 0}, {1, {std::byte(1)}, 3},
+                                     {2, {std::byte(2)}, 2}, {3, {std::byte(1)}}};
+  const auto all = [](Side side) {
+    side.training.insert(side.training.end(), side.held_out.begin(), side.held_out.end());
+    std::ranges::sort(side.training);
+    return side.training;
+  };
+  const Selection selection = select_examples(keys, {.examples = 8, .first_new = 4}, {{0, 3}});
+  EXPECT_EQ(all(selection.learned), (std::vector{0, 1}));
+  EXPECT_EQ(all(selection.fresh), (std::vector{6, 7}));
+}
+
 // The model gains `skill` on the true label of a question, whose label is given by `label_of`.
 Control control_of(int count, double skill, const std::function<int(int question)>& label_of) {
   std::vector<Example> examples;
