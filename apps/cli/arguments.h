@@ -18,6 +18,7 @@ struct Flag {
   std::string_view setting;  // the key that it sets, if any
   bool list = false;         // repeats add up; otherwise the last wins
   bool required = false;
+  std::string_view choices;  // the words that a shell offers for it, between spaces
 };
 
 struct Arguments;

@@ -13,6 +13,11 @@ Flags join(std::initializer_list<Flags> groups) {
   return flags;
 }
 
+constexpr Flag offering(std::string_view choices, Flag flag) {
+  flag.choices = choices;
+  return flag;
+}
+
 constexpr Flag kModel{.name = "MODEL",
                       .help = "A model's folder or file, an RDRR URL, owner/name or owner/name:Q4_K_M",
                       .required = true};
@@ -20,7 +25,8 @@ constexpr Flag kHubName{
     .name = "NAME", .help = "owner/name, or owner/name:Q4_K_M for one GGUF", .required = true};
 constexpr Flag kJson{"--json", "", "Print the result as JSON"};
 constexpr Flag kSystem{"--system", "TEXT", "A system message"};
-constexpr Flag kReasoning{"--reasoning", "on|off", "Whether a model that can reason first does"};
+constexpr Flag kReasoning =
+    offering("on off", {"--reasoning", "on|off", "Whether a model that can reason first does"});
 constexpr Flag kConfig{"--config", "FILE", "Read settings from a JSON file"};
 constexpr Flag kSchema{"--schema", "FILE", "Reply in JSON that satisfies this JSON Schema"};
 constexpr Flag kPrompt{"--prompt", "NAME", "Put the model's prompt of this name first, such as query"};
@@ -35,11 +41,21 @@ constexpr Flag kAdapter{.name = "--adapter",
 constexpr Flag kDraft{"--draft", "SOURCE",
                       "Guess tokens ahead: none, lookup (the default), mtp, or a smaller model",
                       "speculative.draft"};
+constexpr Flag kQuantize = offering(
+    "f32 f16 bf16 q8_0 q6_k q5_k_m q5_k_s q5_k q5_1 q5_0 q4_k_m q4_k_s q4_k q4_1 q4_0 mxfp4 iq4_nl iq4_xs "
+    "q3_k_l q3_k_m q3_k_s q3_k q2_k",
+    {"--quantize", "TYPE", "Convert weights while loading: q8_0, q4_k_m, ..., or f32", "engine.quantize"});
+constexpr Flag kFileType = offering(
+    "F32 F16 BF16 Q8_0 Q6_K Q5_K_M Q5_K_S Q5_1 Q5_0 Q4_K_M Q4_K_S Q4_1 Q4_0 IQ4_NL IQ4_XS Q3_K_L Q3_K_M "
+    "Q3_K_S Q2_K",
+    {"--type", "TYPE", "BF16, Q8_0, Q6_K, Q5_K_M, Q4_K_M (the default), Q4_0, ..."});
 constexpr Flag kSet{.name = "--set", .value = "KEY=VALUE", .help = "Change any setting", .list = true};
 
 Flags device_flags() {
   return {
-      {"--device", "NAME", "cpu, cuda or reference (default: the fastest present)", "engine.device"},
+      offering(
+          "cpu cuda reference",
+          {"--device", "NAME", "cpu, cuda or reference (default: the fastest present)", "engine.device"}),
       {"--threads", "N", "Workers (default: the physical cores)", "engine.threads"},
       {"--chunk", "N", "The most prompt tokens in a step", "engine.chunk"},
       {"--context", "N", "The most tokens in a sequence", "kvcache.maxSeqLen"},
@@ -47,8 +63,10 @@ Flags device_flags() {
        "engine.memory"},
       {"--gpu-memory", "SIZE", "The same for the GPU's memory", "engine.gpuMemory"},
       {"--gpu-layers", "N", "Run the last N layers on the GPU and the rest on the CPU", "engine.gpuLayers"},
-      {"--quantize", "TYPE", "Convert weights while loading: q8_0, q4_k_m, ..., or f32", "engine.quantize"},
-      {"--kv", "TYPE", "Store keys and values as f16, f32, q8, q4, tiered or basis", "kvcache.kvDtype"},
+      kQuantize,
+      offering(
+          "f16 f32 q8 q4 tiered basis",
+          {"--kv", "TYPE", "Store keys and values as f16, f32, q8, q4, tiered or basis", "kvcache.kvDtype"}),
       kSet,
   };
 }
@@ -132,7 +150,7 @@ Flags training_flags() {
       {"--overwrite", "", "Start afresh, whatever the folder holds"},
       {"--threads", "N", "Workers (default: the physical cores)", "engine.threads"},
       {"--memory", "SIZE", "The most memory for the process, such as 4G", "engine.memory"},
-      {"--quantize", "TYPE", "Convert weights while loading: q8_0, q4_k_m, ..., or f32", "engine.quantize"},
+      kQuantize,
   };
 }
 
@@ -177,7 +195,8 @@ std::vector<Command> all_commands() {
       {"adapter",
        "List a folder's adapters and versions, roll back, export or delete",
        "isotone adapter rollback adapters tickets@2",
-       {{.name = "ACTION", .help = "list, rollback, export or delete", .required = true},
+       {offering("list rollback export delete",
+                 {.name = "ACTION", .help = "list, rollback, export or delete", .required = true}),
         {.name = "DIR", .help = "The folder that `serve --adapters` keeps", .required = true},
         {"NAME", "", "An adapter; NAME@VERSION to roll back to that version, or to export it"},
         {"--out", "FOLDER", "Where export writes it, in PEFT's format"},
@@ -186,10 +205,9 @@ std::vector<Command> all_commands() {
       {"embed", "Turn each line of standard input into a vector",
        "isotone embed sentence-transformers/all-MiniLM-L6-v2 < texts.txt",
        join({{kModel,
-              {"--pooling", "MODE", "last, mean or cls (default: the model's own)",
-               "generation.embeddingMode"},
-              kPrompt,
-              kTruncate},
+              offering("last mean cls", {"--pooling", "MODE", "last, mean or cls (default: the model's own)",
+                                         "generation.embeddingMode"}),
+              kPrompt, kTruncate},
              model}),
        embed_command},
       {"rerank", "Order the lines of standard input by how well they answer a query",
@@ -266,7 +284,7 @@ std::vector<Command> all_commands() {
        "isotone quantize HuggingFaceTB/SmolLM2-135M-Instruct --type Q8_0 --out smol.gguf",
        {kModel,
         {.name = "--out", .value = "FILE", .help = "The file to write", .required = true},
-        {"--type", "TYPE", "BF16, Q8_0, Q6_K, Q5_K_M, Q4_K_M (the default), Q4_0, ..."},
+        kFileType,
         {"--overwrite", "", "Replace the file if it exists"},
         {"--threads", "N", "Workers (default: the physical cores)"}},
        quantize_command},
@@ -284,7 +302,7 @@ std::vector<Command> all_commands() {
       {"completions",
        "Print a shell's completion script",
        "source <(isotone completions bash)",
-       {{.name = "SHELL", .help = "bash, zsh or fish", .required = true}},
+       {offering("bash zsh fish", {.name = "SHELL", .help = "bash, zsh or fish", .required = true})},
        completions_command},
   };
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cli/commands.h"
+#include "cli/input.h"
 #include "cli/json_output.h"
 #include "cli/output.h"
 #include "isotone/embedder.h"
@@ -20,9 +21,9 @@ constexpr int64_t kInputGrowth = 16;
 
 std::string read_input() {
   const std::optional<int64_t> spare = spare_memory();
-  if (!spare) return read_saved_text("-");
+  if (!spare) return read_text("-");
   try {
-    return read_saved_text("-", std::min<size_t>(*spare / kInputGrowth, kMaxInputBytes));
+    return read_text("-", std::min<size_t>(*spare / kInputGrowth, kMaxInputBytes));
   } catch (const Error& error) {
     throw Error(
         fmt::format("{}; under --memory, a longer input needs a larger engine.memoryReserve", error.what()));
@@ -37,9 +38,9 @@ std::vector<std::string> read_texts() {
   size_t lines = 0;
   size_t skipped = 0;  // before the last text, where they shift the results against the lines
   for (std::string_view rest = input; !rest.empty(); ++lines) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
+    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    if (line.find_first_not_of(" \t") == std::string_view::npos) continue;
     skipped = lines - texts.size();
     texts.emplace_back(line);
   }

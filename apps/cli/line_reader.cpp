@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/saved_text.h"
+#include "cli/input.h"
 #include "cli/output.h"
 #include "isotone/error.h"
 #include "system/signals.h"
@@ -50,9 +51,10 @@ std::optional<std::string> LineReader::next_plain() {
   if (taken_ == text_.size()) {
     std::string bytes = read_standard_input_line();
     // UTF-16 cannot be cut into lines before it is decoded.
-    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes += read_standard_input();
+    if (!is_eight_bit_text(bytes)) bytes += read_standard_input();
     text_ = decode_saved_text(bytes, "standard input");
     taken_ = 0;
+    warn_unless_utf8(text_, "standard input", ++lines_read_);
   }
   if (text_.empty()) return std::nullopt;
   const size_t end = std::min(text_.find('\n', taken_), text_.size());

@@ -24,6 +24,7 @@ class LineReader {
   struct Editor;
   std::unique_ptr<Editor> editor_;
   std::string text_;  // read without the editor
+  int lines_read_ = 0;
   size_t taken_ = 0;
 };
 

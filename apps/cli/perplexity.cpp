@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.h"
+#include "cli/input.h"
 #include "cli/json_output.h"
 #include "cli/output.h"
 #include "isotone/plan.h"
@@ -42,7 +43,7 @@ LoadOptions reference_options(const Arguments& arguments, LoadOptions load) {
 void perplexity_command(const Arguments& arguments) {
   PerplexityOptions options{.chunks = arguments.count("--chunks", 0), .on_chunk = show_progress};
   options.context = arguments.count("--context", options.context);
-  const std::string text = read_saved_text(arguments.text("FILE"));
+  const std::string text = read_text(arguments.text("FILE"));
   const LoadOptions load = load_options(arguments);
   const LoadOptions reference = reference_options(arguments, load);
   const int64_t for_tokens = kBytesPerCharacter * std::ssize(text);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
+#include "cli/input.h"
 #include "cli/json_output.h"
 #include "cli/output.h"
 #include "cli/reply_printer.h"
@@ -13,7 +14,7 @@ namespace {
 std::string read_prompt(const Arguments& arguments) {
   if (arguments.has("PROMPT")) return arguments.text("PROMPT");
   if (is_terminal(StandardStream::input)) note("Type the prompt, then Ctrl-D on a line of its own.\n");
-  return read_saved_text("-");
+  return read_text("-");
 }
 
 Reply answer(const Model& model, std::string prompt, const Arguments& arguments,

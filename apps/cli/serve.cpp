@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "cli/commands.h"
+#include "cli/input.h"
 #include "cli/output.h"
 #include "server/server.h"
-#include "system/streams.h"
 
 namespace isotone::cli {
 namespace {
@@ -33,8 +33,14 @@ std::string read_key(const Arguments& arguments) {
   if (arguments.has("--api-key") && arguments.text("--api-key").empty())
     wrong_usage("--api-key must not be empty");
   const char* from_environment = std::getenv("ISOTONE_API_KEY");
-  return arguments.has("--api-key") || from_environment == nullptr ? arguments.text("--api-key")
-                                                                   : from_environment;
+  const bool flagged = arguments.has("--api-key") || from_environment == nullptr;
+  std::string key = flagged ? arguments.text("--api-key") : from_environment;
+  // As $(cat FILE) gives it from a file saved on Windows. No client could send that.
+  if (key.find_first_of("\r\n\xFE\xFF") != std::string::npos || key.starts_with("\xEF\xBB\xBF")) {
+    wrong_usage(fmt::format("{} has a line end or a byte-order mark; save its file as plain UTF-8 with LF",
+                            flagged ? "--api-key" : "ISOTONE_API_KEY"));
+  }
+  return key;
 }
 
 server::ServerOptions server_options(const Arguments& arguments) {
@@ -113,7 +119,7 @@ server::Models with_adapters(const Arguments& arguments) {
     if (arguments.has("--general-rise"))
       learning.general_rise = count_between(arguments, "--general-rise", 0, 0, kMostRise) / 100.0;
     if (const std::string file = arguments.text("--general-text"); arguments.has("--general-text")) {
-      learning.general_text = read_saved_text(file);
+      learning.general_text = read_text(file);
       if (learning.general_text.empty()) wrong_usage(fmt::format("--general-text: {} is empty", file));
     }
     std::error_code error;

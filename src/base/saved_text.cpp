@@ -5,6 +5,15 @@
 namespace isotone {
 namespace {
 
+bool has_utf16_mark(std::string_view bytes) {
+  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+}
+
+bool has_early_zero(std::string_view bytes) {
+  constexpr size_t kEarlyBytes = 4096;
+  return bytes.substr(0, kEarlyBytes).find('\0') != std::string_view::npos;
+}
+
 std::string from_utf16(std::string_view bytes, bool big_endian, std::string_view source) {
   if (bytes.size() % 2 != 0) fail("{}: the UTF-16 text ends inside a character; save it as UTF-8", source);
   const auto unit = [&](size_t at) -> char32_t {
@@ -29,12 +38,19 @@ std::string from_utf16(std::string_view bytes, bool big_endian, std::string_view
 
 }  // namespace
 
+bool is_eight_bit_text(std::string_view bytes) { return !has_utf16_mark(bytes) && !has_early_zero(bytes); }
+
 std::string decode_saved_text(std::string_view bytes, std::string_view source) {
   std::string text;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+  if (has_utf16_mark(bytes)) {
     text = from_utf16(bytes, bytes[0] == '\xFE', source);
   } else {
     text = bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  }
+  if (has_early_zero(text)) {
+    fail(
+        "{}: has zero bytes, so it is UTF-16 without a byte-order mark, UTF-32 or not text; save it as UTF-8",
+        source);
   }
   size_t kept = text.find('\r');
   if (kept == std::string::npos) return text;

@@ -1,4 +1,4 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <atomic>
 #include <chrono>
@@ -57,6 +57,14 @@ TEST(SavedText, EveryWayOfSavingGivesTheSameText) {
     EXPECT_EQ(decode_saved_text(saved, "notes.txt"), clean);
   }
   EXPECT_EQ(decode_saved_text("a\rb\r", "notes.txt"), "a\rb\r");
+}
+
+TEST(SavedText, AnEncodingThatItCannotReadIsNamed) {
+  for (const std::string& saved : {"a\0b\0"s, "\0a\0b"s, "\xFF\xFE\0\0a\0\0\0"s, "\0\0\xFE\xFF\0\0\0a"s}) {
+    EXPECT_THAT(
+        [&] { decode_saved_text(saved, "notes.txt"); },
+        testing::ThrowsMessage<Error>(testing::HasSubstr("UTF-16 without a byte-order mark, UTF-32")));
+  }
 }
 
 TEST(SavedText, HalfAUtf16CharacterIsAnError) {

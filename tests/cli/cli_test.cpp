@@ -263,6 +263,65 @@ TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
   }
 }
 
+TEST_F(Cli, EveryFileWorksAsWindowsSavesItOrItsEncodingIsNamed) {
+  struct Reader {
+    std::string file;
+    std::string text;  // ASCII
+    std::string script;
+  };
+  output("cp -r $M $T/m; cp -r fixtures/s0-b $T/s0");
+  const std::string run = "$I run $T/m -n 4 --seed 1 --threads 1 ";
+  std::vector<Reader> readers{
+      {"f", "{\"sampling\":\n\n{\"temperature\": 0}}\n", run + "Hello --config $T/f"},
+      {"f", "one\ntwo\n", run + "<$T/f"},
+      {"f", "one\n\ntwo\n", "$I chat $M -n 2 --seed 1 --threads 1 <$T/f"},
+      {"f", "one\n\ntwo\n", "$I embed fixtures/bert --threads 1 <$T/f"},
+      {"f", "[{\"role\": \"user\",\n\"content\": \"a\"}]\n", "$I tokenize $M --chat <$T/f"},
+      {"f", "{\"text\": \"one two\"}\n\n{\"text\": \"three\"}\n",
+       "$I train $M $T/f --out $T/a --overwrite --threads 1 && cksum $T/a/*.safetensors"},
+      {"s0/checkpoint.json", folder.read("s0/checkpoint.json"), "$I run $T/s0 --ids 1,2 -n 2 --seed 1"}};
+  for (const std::string file : {"m/config.json", "m/chat_template.jinja"})
+    readers.push_back({file, folder.read(file), run + "Hello"});
+  for (const auto& [file, text, script] : readers) {
+    std::string utf16;
+    for (const char c : text) utf16 += c == '\n' ? std::string("\0\r\0\n", 4) : std::string{'\0', c};
+    folder.write(file, utf16);
+    EXPECT_TRUE(has(shell(script).err, "UTF-16 without a byte-order mark")) << script;
+    folder.write(file, "\xFE\xFF" + utf16);
+    const std::string from_utf16 = output(script);
+    folder.write(file, text);
+    EXPECT_EQ(from_utf16, output(script)) << script;
+  }
+  folder.write("m/tokenizer.json", std::string("{\0}\0", 4));
+  EXPECT_TRUE(has(shell(run + "Hello").err, "UTF-16 without a byte-order mark"));
+
+  const std::string embed = "$I embed fixtures/bert --threads 1";
+  EXPECT_EQ(output(embed, "one\rtwo\r"), output(embed, "one\ntwo\n"));
+  EXPECT_TRUE(has(shell(embed, "one\ncaf\xE9\n").err, "standard input, line 2 is not UTF-8"));
+  EXPECT_TRUE(has(shell("$I serve $T/none --port 0 --api-key \"$(cat)\"", "key\r\n").err, "has a line end"));
+}
+
+TEST_F(Cli, CompletionsOfferEveryValueThatAFlagTakesAndKeepApostrophes) {
+  const auto offered = [&](const std::string& words) {
+    return output("$I completions bash >$T/c; bash -c 'source $0; COMP_WORDS=(isotone " + words +
+                  " \"\"); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _isotone; echo ${COMPREPLY[*],,}' $T/c");
+  };
+  // A wrong value's error lists the right ones.
+  const auto listed = [&](const std::string& words) {
+    const std::string error = shell("$I " + words + " wrong").err;
+    std::string names = error.substr(error.rfind("one of ") + 7);
+    std::erase(names, ',');
+    return names;
+  };
+  EXPECT_EQ(offered("quantize m --type"), listed("quantize $M --out $T/q --type"));
+  EXPECT_EQ(offered("run m --quantize"), listed("run $M a --quantize"));
+  EXPECT_EQ(offered("adapter"), "list rollback export delete\n");
+  const std::string zsh = output("$I completions zsh");
+  EXPECT_TRUE(has(zsh, R"(a model'\''s latest)") && has(zsh, "'1:value:(list rollback export delete)'"));
+  const std::string fish = output("$I completions fish");
+  EXPECT_TRUE(has(fish, R"(a model\'s latest)") && has(fish, "-l type -x -a 'F32 "));
+}
+
 TEST_F(Cli, AClosedPipeEndsTheReplyQuietly) {
   const Result result = shell("($I run $M Hi --ignore-eos --context 99999; echo status $? >&2) | head -c 1");
   EXPECT_EQ(result.err.substr(result.err.find('\n') + 1), "status 0\n");

@@ -27,8 +27,7 @@ class Scanner : public JsonCursor<Scanner> {
  public:
   explicit Scanner(const std::string& path) : file_(open_model_file(path)) {
     text = file_->text();
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-      text = decoded_ = decode_saved_text(text, path);
+    if (!is_eight_bit_text(text)) text = decoded_ = decode_saved_text(text, path);
     if (text.starts_with("\xEF\xBB\xBF")) at = 3;
   }
 

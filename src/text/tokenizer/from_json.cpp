@@ -178,8 +178,9 @@ void force_space_prefix(bool wanted, Tokenizer::State& state) {
 Tokenizer Tokenizer::from_json(std::string_view text, std::string_view source,
                                const TokenizerOptions& options) {
   // A file that starts with its brace has no byte-order mark, and need not be copied.
-  const std::string decoded = text.starts_with('{') ? "" : decode_saved_text(text, source);
-  ScannedTokenizer scanned = scan_tokenizer_json(text.starts_with('{') ? text : decoded, source);
+  const bool plain = text.starts_with('{') && is_eight_bit_text(text);
+  const std::string decoded = plain ? "" : decode_saved_text(text, source);
+  ScannedTokenizer scanned = scan_tokenizer_json(plain ? text : decoded, source);
   const JsonField file(scanned.rest, source);
   check_model(file["model"]);
   if (scanned.tokens.empty()) file["model"]["vocab"].must_be("an object of tokens and ids");
