@@ -31,6 +31,7 @@ class Finished:
     output: str
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def execute(*words: object) -> Finished:
         if process.returncode != 0:
             last_line = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise BenchError(f"{shlex.join(command)} ended with status {process.returncode}: {last_line}")
-        return Finished(output.read().decode(errors="replace"), seconds, usage.ru_maxrss * 1024)
+        text = output.read().decode(errors="replace")
+        return Finished(text, seconds, usage.ru_maxrss * 1024, usage.ru_utime + usage.ru_stime)
 
 
 def listed_flags(binary: Path) -> set[str]:
