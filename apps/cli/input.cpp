@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cli/output.h"
-#include "text/tokenizer/utf8.h"
+#include "server/json_text.h"
 
 namespace isotone::cli {
 
@@ -18,7 +18,7 @@ std::string read_text(const std::string& path, size_t max_bytes) {
 void warn_unless_utf8(std::string_view text, std::string_view source, int64_t first_line) {
   for (int64_t number = first_line; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
-    if (!is_valid_utf8(line)) {
+    if (!server::is_utf8(line)) {
       return note(fmt::format(
           "warning: {}, line {} is not UTF-8, so some characters are read as U+FFFD; save it as UTF-8\n",
           source, number));
