@@ -24,6 +24,11 @@ FamilyFiles parse_family_files() {
   return files;
 }
 
+const FamilyFiles& family_files() {
+  static const FamilyFiles kFiles = parse_family_files();
+  return kFiles;
+}
+
 std::string substitute(std::string_view pattern, std::string_view replacement) {
   std::string result(pattern);
   if (const size_t at = result.find("{}"); at != std::string::npos) result.replace(at, 2, replacement);
@@ -92,12 +97,12 @@ std::pair<std::string, Field> identify(const Checkpoint& checkpoint, const Famil
 
 }  // namespace
 
-Field family_file(std::string_view name) { return parse_family_files().at(name); }
+Field family_file(std::string_view name) { return family_files().at(name); }
 
 Family::Family(const Checkpoint& checkpoint)
     : metadata_(checkpoint.metadata), keys_are_nested_(checkpoint.format != Checkpoint::Format::gguf) {
   if (!metadata_) fail("{}: has no config.json; download the whole model", checkpoint.path);
-  const FamilyFiles files = parse_family_files();
+  const FamilyFiles& files = family_files();
   const auto [format, type] = identify(checkpoint, files);
   type_ = type.text();
   name_ = family_of_type(files, format, type_);
