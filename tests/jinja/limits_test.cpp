@@ -38,6 +38,9 @@ TEST(JinjaLimits, EndlessWorkIsRefused) {
            std::string("{{ 'a' * 9999 ~ 'b' in 'a' * 99999 }}"),
            std::string("{{ ('a' * 9999).strip('b' * 9999 ~ 'a') }}"),
            iterated("0", "-1 in range(99999)", 99),
+           iterated("0", "1e308 % 1e-308", 99),
+           iterated("0", "'%.0e' % 1e308", 99),
+           std::string("{{ ('é' * 40000)|lower }}"),
            doubled_tree + "{{ n.x == n.x }}",
            doubled_tree + "{{ n.x }}",
            doubled_tree + "{{ n.x|tojson }}",
@@ -52,6 +55,8 @@ TEST(JinjaLimits, EndlessGrowthIsRefused) {
            iterated("'a'", "n.x ~ n.x", 99),
            iterated("[1]", "n.x + n.x", 99),
            iterated("0", "namespace(x=n.x)", 99999),
+           iterated("[]", "n.x + [{}]", 10000),
+           iterated("[]", "n.x + [loop.cycle]", 10000),
            std::string("{{ 'a' * 10 ** 30 }}"),
            std::string("{{ [1] * 10 ** 30 }}"),
            std::string("{{ '%99999999999999999999d' % 1 }}"),
@@ -62,6 +67,13 @@ TEST(JinjaLimits, EndlessGrowthIsRefused) {
   }
   EXPECT_TRUE(refused("{{ 9 ** 999999999999 }}", "an integer is larger"));
   EXPECT_TRUE(refused(std::string((1 << 20) + 1, 'a'), "the limit is 1048576"));
+}
+
+TEST(JinjaLimits, RenderingsInsideOneBudgetShareItsSteps) {
+  const std::string text = iterated("0", "i", 3000) + "done";
+  const Budget shared(kFewSteps);
+  EXPECT_EQ(outcome(text), "done");
+  EXPECT_TRUE(refused(text, "more than 30000 steps"));
 }
 
 TEST(JinjaLimits, FreedMemoryIsAvailableAgain) {

@@ -8,6 +8,7 @@
 #include "text/chat/checks.h"
 #include "text/chat/conversation.h"
 #include "text/chat/probe.h"
+#include "text/jinja/budget.h"
 #include "text/reply/pattern.h"
 
 namespace isotone {
@@ -27,6 +28,7 @@ void cut(RenderedChat& prompt, size_t size) {
 ChatFormat::ChatFormat(std::string_view text, std::string_view source,
                        std::map<std::string, std::string> special_tokens, ReplyStyles styles)
     : template_(text, source), special_tokens_(std::move(special_tokens)), styles_(std::move(styles)) {
+  const jinja::Budget for_all_trials;
   traits_ = probe_template(
       text, styles_,
       [&](std::span<const Message> messages, const GenerateOptions& options, const TemplateTraits& traits,

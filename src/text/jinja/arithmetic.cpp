@@ -30,6 +30,12 @@ Number floored(Number remainder, Number divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
+double floored_remainder(double left, double right) {
+  count_exact_arithmetic(left);
+  count_exact_arithmetic(right);
+  return floored(std::fmod(left, right), right);
+}
+
 double on_reals(Arithmetic operation, double left, double right) {
   switch (operation) {
     case Arithmetic::add:
@@ -41,9 +47,9 @@ double on_reals(Arithmetic operation, double left, double right) {
     case Arithmetic::divide:
       return left / right;
     case Arithmetic::floor_divide:
-      return std::round((left - floored(std::fmod(left, right), right)) / right);
+      return std::round((left - floored_remainder(left, right)) / right);
     case Arithmetic::modulo:
-      return std::copysign(floored(std::fmod(left, right), right), right);
+      return std::copysign(floored_remainder(left, right), right);
     case Arithmetic::power:
       break;
   }

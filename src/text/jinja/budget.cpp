@@ -1,5 +1,6 @@
 #include "text/jinja/budget.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/fail.h"
@@ -11,9 +12,17 @@ Budget*& Budget::current() {
   return budget;
 }
 
-Budget::Budget(const Limits& limits) : limits_(limits), outer_(std::exchange(current(), this)) {}
+Budget::Budget(const Limits& limits) : limits_(limits), outer_(std::exchange(current(), this)) {
+  if (outer_ == nullptr) return;
+  limits_.steps = std::min(limits.steps, outer_->limits_.steps);
+  limits_.bytes = std::min(limits.bytes, outer_->limits_.bytes);
+  scanned_ = outer_->scanned_;
+}
 
-Budget::~Budget() { current() = outer_; }
+Budget::~Budget() {
+  if (outer_ != nullptr) outer_->scanned_ = scanned_;
+  current() = outer_;
+}
 
 void Budget::scan(size_t bytes) {
   Budget* budget = current();

@@ -13,7 +13,8 @@ struct Limits {
 };
 
 // While a budget lives, all work on its thread is counted against it, so that no operation on a
-// value can leave the count out. It must outlive those values. Passing a limit throws.
+// value can leave the count out. It must outlive those values. Passing a limit throws. A budget inside
+// another shares its steps, and has no higher limit.
 class Budget {
  public:
   explicit Budget(const Limits& limits = {});

@@ -117,7 +117,7 @@ void Dict::set(const Value& key, Value value) {
     return;
   }
   Budget::step();
-  memory_.add(sizeof(Entry) + (at == 0 ? sizeof(Dict) : 0));
+  memory_.add(sizeof(Entry));
   entries_.push_back({key, std::move(value)});
   if (size() <= kMostUnhashedEntries) return;
   if (2 * size() <= slots_.size()) {

@@ -57,6 +57,7 @@ std::string digits(const Value& value, const Style& style) {
   const int64_t precision = style.precision.value_or(6);
   Budget::step(precision);
   const double magnitude = std::abs(value.real());
+  count_exact_arithmetic(magnitude);
   if (style.type == '%') return fmt::format("{:.{}f}%", magnitude * 100, precision);
   if (std::string_view("eEfFgG").find(style.type) == Text::kNowhere)
     fail("this number format is not supported");

@@ -9,7 +9,9 @@ Loop::Loop(List source, int level, Hooks hooks)
       level_(level),
       hooks_(std::move(hooks)),
       accepted_(hooks_.accepts ? List() : source_),
-      tried_(accepted_.size()) {}
+      tried_(accepted_.size()) {
+  memory_.add(sizeof(Loop));
+}
 
 bool Loop::has(size_t position) {
   while (position >= accepted_.size() && tried_ < source_.size() && hooks_.accepts) {

@@ -37,6 +37,7 @@ class Loop {
  private:
   bool has(size_t position);
 
+  Budget::Memory memory_;
   List source_;
   int level_;
   Hooks hooks_;

@@ -78,6 +78,10 @@ void check_integer_size(double estimate) {
   if (std::isnan(estimate) || std::abs(estimate) > kLargest) fail("an integer is larger than {}", kLargest);
 }
 
+void count_exact_arithmetic(double real) {
+  if (std::isfinite(real) && real != 0) Budget::step(std::abs(std::ilogb(real)) / 2);
+}
+
 Integer to_integer(double real) {
   check_integer_size(real);
   return static_cast<Integer>(real);

@@ -21,4 +21,7 @@ Integer to_integer(double real);
 // One step of a path such as "calls.0.name": an integer if it is all digits, else the text.
 Value key_from_text(const Text& text);
 
+// Printing a real, or taking a remainder of it, costs more the further it is from 1.
+void count_exact_arithmetic(double real);
+
 }  // namespace isotone::jinja

@@ -188,6 +188,7 @@ Text change_case(const Text& text, Case first, Case rest, bool (*ends_word)(char
   Text result;
   bool starts_word = true;
   append_rewritten(result, text, [&](char32_t code, size_t at) -> std::string {
+    Budget::step();
     const Case wanted = starts_word ? first : rest;
     starts_word = ends_word != nullptr && ends_word(code);
     if (wanted == Case::lower && is_final_sigma(text.bytes(), at)) return "ς";

@@ -7,6 +7,20 @@
 #include "text/jinja/loop.h"
 
 namespace isotone::jinja {
+namespace {
+
+template <class T>
+std::shared_ptr<T> counted(T object) {
+  struct Counted {
+    Budget::Memory memory;
+    T object;
+  };
+  const auto held = std::make_shared<Counted>(Counted{.object = std::move(object)});
+  held->memory.add(sizeof(Counted));
+  return {held, &held->object};
+}
+
+}  // namespace
 
 Value::Value() = default;
 Value::Value(Undefined undefined) : data_(std::move(undefined)) {}
@@ -15,12 +29,12 @@ Value::Value(Integer integer) : data_(std::in_place_type<Integer>, integer) {}
 Value::Value(double real) : data_(std::in_place_type<double>, real) {}
 Value::Value(Text text) : data_(std::move(text)) {}
 Value::Value(List list) : data_(std::move(list)) {}
-Value::Value(Dict dict) : data_(std::make_shared<const Dict>(std::move(dict))) {}
+Value::Value(Dict dict) : data_(std::shared_ptr<const Dict>(counted(std::move(dict)))) {}
 Value::Value(Namespace name_space) : data_(name_space) {}
-Value::Value(Generator generator) : data_(std::make_shared<Generator>(std::move(generator))) {}
+Value::Value(Generator generator) : data_(counted(std::move(generator))) {}
 Value::Value(std::shared_ptr<Loop> loop) : data_(std::move(loop)) {}
-Value::Value(Function function) : data_(std::make_shared<const Function>(std::move(function))) {}
-Value::Value(Macro macro) : data_(std::make_shared<const Macro>(std::move(macro))) {}
+Value::Value(Function function) : data_(std::shared_ptr<const Function>(counted(std::move(function)))) {}
+Value::Value(Macro macro) : data_(std::shared_ptr<const Macro>(counted(std::move(macro)))) {}
 
 Value::Value(const Value& other) = default;
 Value::Value(Value&& other) noexcept = default;
