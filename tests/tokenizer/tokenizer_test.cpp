@@ -221,6 +221,15 @@ TEST(Json, WhatIsUnsupportedOrInconsistentIsNamed) {
       {"", R"("merges": ["c a"],)", R"(joins "c" and "a")"},
       {"", R"("vocab": {"x": 99999999999},)", "an id under"},
       {"", R"("vocab": {"x": 0},)", "one token with id 0"},
+      {"", R"("vocab": {"x": 4000000},)", "an id under 65"},
+      {R"("added_tokens": [{"id": 4000000, "content": "x"}],)", "", "an id under 65"},
+      {R"("post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "a"}}],
+           "special_tokens": {"a": {"ids": [0)" +
+           repeat(",0", 64) + "]}}},",
+       "", "at most 64 parts"},
+      {"",
+       R"("type": "WordPiece", "unk_token": "?", "continuing_subword_prefix": ")" + repeat("#", 1025) + "\",",
+       "longer than 1024"},
   };
   for (const auto& row : cases) EXPECT_TRUE(fails_with(row[2], [&] { from_json(row[0], row[1]); }));
 }
@@ -237,6 +246,19 @@ TEST(Json, APatternThatBacktracksWithoutEndIsAnError) {
   const Tokenizer tokenizer =
       from_json(R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(a|aa)+\\d"}},)");
   EXPECT_TRUE(fails_with("backtracks", [&] { tokenizer.encode(repeat("a", 100)); }));
+}
+
+TEST(Json, StepsThatMultiplyATextAreAnError) {
+  const std::string doubling = R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})";
+  for (const auto& [stage, key, step] : std::vector<std::array<std::string, 3>>{
+           {"normalizer", "normalizers", doubling},
+           {"decoder", "decoders", doubling},
+           {"pre_tokenizer", "pretokenizers", R"({"type": "ByteLevel", "use_regex": false})"},
+           {"pre_tokenizer", "pretokenizers", R"({"type": "Metaspace", "replacement": "  a"})"}}) {
+    const std::string stages = fmt::format(R"("{}": {{"type": "Sequence", "{}": [{}{}]}},)", stage, key,
+                                           repeat(step + ",", 60), step);
+    EXPECT_TRUE(fails_with("32 times as long", [&] { from_json(stages).encode("a a"); })) << step;
+  }
 }
 
 TEST(Json, ARepeatedGroupMayOutgrowTheDefaultStack) {

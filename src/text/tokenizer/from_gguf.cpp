@@ -83,7 +83,7 @@ void read_sentencepiece(const GgufVocabulary& file, std::string_view source, Tok
     } else if (type_of(file, id) == TokenType::control) {
       bytes += file.tokens[id];
     } else if (type_of(file, id) != TokenType::unused) {
-      bytes += replace_all(file.tokens[id], kSpaceMark, " ");
+      bytes += replace_all(file.tokens[id], kSpaceMark, " ", Growth(file.tokens[id].size()));
     }
   });
   if (file.model == "llama") {

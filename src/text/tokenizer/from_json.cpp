@@ -54,12 +54,13 @@ bool is_normalized(const JsonField& added_token) {
   return added_token["normalized"].boolean_or(!added_token["special"].boolean_or(false));
 }
 
-Vocabulary read_vocabulary(std::vector<std::string_view> tokens, std::span<const JsonField> added,
+Vocabulary read_vocabulary(ScannedTokenizer& scanned, std::span<const JsonField> added,
                            const Normalizer& normalizer, const TokenDecoder& decoder) {
+  std::vector<std::string_view> tokens = std::move(scanned.tokens);
   // Such a token decodes to the text that it matches, a prepended space included.
   std::map<int32_t, std::string> normalized;
   for (const JsonField& token : added) {
-    const int32_t id = token["id"].id_under(kMaxVocabularySize);
+    const int32_t id = token["id"].id_under(scanned.id_limit);
     if (id >= std::ssize(tokens)) tokens.resize(id + 1);
     tokens[id] = token["content"].string();
     if (is_normalized(token)) normalized[id] = normalizer.apply(tokens[id]);
@@ -99,6 +100,8 @@ void read_template(const JsonField& step, Tokenizer::State& state) {
     for (const JsonField& id : step["special_tokens"][item["SpecialToken"]["id"].string()]["ids"].items()) {
       side->push_back(id.id_under(state.vocabulary.size()));
     }
+    if (side->size() > kMaxTokenizerSteps)
+      step["single"].must_be(fmt::format("at most {} parts", kMaxTokenizerSteps));
   }
   state.prefix_ids.insert(state.prefix_ids.begin(), before.begin(), before.end());
 }
@@ -193,7 +196,7 @@ Tokenizer Tokenizer::from_json(std::string_view text, std::string_view source,
   state->normalizer = read_normalizer(file["normalizer"]);
   state->pre_tokenizer = read_pre_tokenizer(file["pre_tokenizer"]);
   if (options.add_space_prefix) force_space_prefix(*options.add_space_prefix, *state);
-  state->vocabulary = read_vocabulary(std::move(scanned.tokens), added, state->normalizer, decoder);
+  state->vocabulary = read_vocabulary(scanned, added, state->normalizer, decoder);
   if (type_of(file["model"]) == "WordPiece") {
     state->word_piece.emplace(read_word_piece(file["model"], state->vocabulary), state->vocabulary, source);
   } else {

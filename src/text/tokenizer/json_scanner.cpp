@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/json_cursor.h"
@@ -16,6 +17,8 @@ class Scanner : public JsonCursor<Scanner> {
   Scanner(std::string_view json, std::string_view source) : JsonCursor{json}, source_(source) {}
 
   ScannedTokenizer run() {
+    constexpr size_t kSpareIds = 1 << 16;
+    result_.id_limit = static_cast<int32_t>(std::min<size_t>(text.size() + kSpareIds, kMaxVocabularySize));
     each_member([&](std::string_view key) {
       if (key == "model" && peek() == '{') {
         each_member([&](std::string_view field) { model_field(field); });
@@ -105,7 +108,8 @@ class Scanner : public JsonCursor<Scanner> {
     peek();
     uint32_t id = kMaxVocabularySize;
     const char* end = std::from_chars(&text[at], text.data() + text.size(), id).ptr;
-    if (id >= kMaxVocabularySize) expected(fmt::format("an id under {} in model.vocab", kMaxVocabularySize));
+    if (std::cmp_greater_equal(id, result_.id_limit))
+      expected(fmt::format("an id under {} in model.vocab", result_.id_limit));
     if (id >= result_.tokens.size()) result_.tokens.resize(id + 1);
     if (!result_.tokens[id].empty()) expected(fmt::format("one token with id {} in model.vocab", id));
     result_.tokens[id] = token;

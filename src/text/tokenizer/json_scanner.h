@@ -13,6 +13,7 @@ namespace isotone {
 
 // Its views point into the scanned text, or into `unescaped`.
 struct ScannedTokenizer {
+  int32_t id_limit = 0;                  // ids may leave gaps, but a small file may not claim a huge table
   std::vector<std::string_view> tokens;  // by id, empty for a gap
   std::vector<std::pair<std::string_view, std::string_view>> merges;
   std::string rest;  // the JSON text with null for those two; not yet checked

@@ -184,7 +184,8 @@ void TokenDecoder::append(std::string& bytes, std::string_view token) const {
   }
   for (const Replacement& replacement : replacements) {
     const std::string_view added = std::string_view(bytes).substr(start);
-    bytes.replace(start, added.size(), replace_all(added, replacement.from, replacement.to));
+    bytes.replace(start, added.size(),
+                  replace_all(added, replacement.from, replacement.to, Growth(token.size())));
   }
 }
 

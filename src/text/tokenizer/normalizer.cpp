@@ -86,11 +86,12 @@ std::string to_lowercase(std::string_view text) {
   return result;
 }
 
-std::string replace_matches(std::string_view text, const Normalizer::Replace& replace) {
+std::string replace_matches(std::string_view text, const Normalizer::Replace& replace, Growth growth) {
   std::string result;
   size_t copied = 0;
   for (const TextRange match : replace.pattern.find_all(text)) {
     result.append(text.substr(copied, match.begin - copied)).append(replace.content);
+    growth.check(result.size());
     copied = match.end;
   }
   return result.append(text.substr(copied));
@@ -110,11 +111,12 @@ std::string space_out_matches(std::string_view text, const Pattern& pattern) {
 }  // namespace
 
 std::string Normalizer::apply(std::string_view text, Ends ends) const {
+  const Growth growth(text.size());
   std::string result(text);
   const Overloaded run{
       [&](const UnicodeForm& form) { result = to_unicode_form(result, form); },
       [&](const Lowercase&) { result = to_lowercase(result); },
-      [&](const Replace& replace) { result = replace_matches(result, replace); },
+      [&](const Replace& replace) { result = replace_matches(result, replace, growth); },
       [&](const SpaceOut& space_out) { result = space_out_matches(result, space_out.pattern); },
       [&](const Prepend& prepend) {
         if (ends.start && !result.empty()) result.insert(0, prepend.text);
@@ -124,7 +126,10 @@ std::string Normalizer::apply(std::string_view text, Ends ends) const {
         if (strip.left && ends.start) result.erase(0, result.size() - strip_left(result).size());
       },
   };
-  for (const Step& step : steps) std::visit(run, step);
+  for (const Step& step : steps) {
+    std::visit(run, step);
+    growth.check(result.size());
+  }
   return result;
 }
 
@@ -146,10 +151,11 @@ std::string_view strip_right(std::string_view text) {
   return text;
 }
 
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to, Growth growth) {
   std::string result;
   for (size_t at = text.find(from); !from.empty() && at != std::string_view::npos; at = text.find(from)) {
     result.append(text.substr(0, at)).append(to);
+    growth.check(result.size());
     text.remove_prefix(at + from.size());
   }
   return result.append(text);

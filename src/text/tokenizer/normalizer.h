@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "text/tokenizer/growth.h"
 #include "text/tokenizer/pattern.h"
 
 namespace isotone {
@@ -48,6 +49,6 @@ struct Normalizer {
 std::string_view strip_left(std::string_view text);
 std::string_view strip_right(std::string_view text);
 
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to, Growth growth);
 
 }  // namespace isotone

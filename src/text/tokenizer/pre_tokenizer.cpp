@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 #include <span>
 
@@ -50,37 +51,49 @@ std::vector<TextRange> pieces_of(std::string_view text, const PreTokenizer::Spli
   return pieces;
 }
 
+// What the steps have added to all the pieces of one text.
+struct Added {
+  Growth growth;
+  size_t bytes = 0;
+};
+
 void run(std::span<const PreTokenizer::Step> steps, std::string_view text, bool at_start,
-         const PreTokenizer::OnWord& on_word) {
+         const PreTokenizer::OnWord& on_word, Added& added) {
   if (text.empty()) return;
   if (steps.empty()) {
     on_word(text);
     return;
   }
   const auto rest = steps.subspan(1);
-  const auto pass_on = [&](std::string_view changed) { run(rest, changed, at_start, on_word); };
-  std::visit(
-      Overloaded{
-          [&](const PreTokenizer::Split& split) {
-            for (const TextRange piece : pieces_of(text, split)) {
-              run(rest, text.substr(piece.begin, piece.end - piece.begin), at_start && piece.begin == 0,
-                  on_word);
-            }
-          },
-          [&](const PreTokenizer::Prefix& prefix) {
-            const bool wanted = (at_start || !prefix.only_at_start) && !text.starts_with(prefix.text);
-            pass_on(wanted ? std::string(prefix.text).append(text) : text);
-          },
-          [&](const PreTokenizer::MarkSpaces& spaces) { pass_on(replace_all(text, " ", spaces.mark)); },
-          [&](const PreTokenizer::ToByteAlphabet&) { pass_on(to_byte_alphabet(text)); },
-      },
-      steps.front());
+  const auto pass_on = [&](std::string_view changed) {
+    added.bytes += changed.size() - std::min(changed.size(), text.size());
+    added.growth.check(added.bytes);
+    run(rest, changed, at_start, on_word, added);
+  };
+  std::visit(Overloaded{
+                 [&](const PreTokenizer::Split& split) {
+                   for (const TextRange piece : pieces_of(text, split)) {
+                     run(rest, text.substr(piece.begin, piece.end - piece.begin),
+                         at_start && piece.begin == 0, on_word, added);
+                   }
+                 },
+                 [&](const PreTokenizer::Prefix& prefix) {
+                   const bool wanted = (at_start || !prefix.only_at_start) && !text.starts_with(prefix.text);
+                   pass_on(wanted ? std::string(prefix.text).append(text) : text);
+                 },
+                 [&](const PreTokenizer::MarkSpaces& spaces) {
+                   pass_on(replace_all(text, " ", spaces.mark, added.growth));
+                 },
+                 [&](const PreTokenizer::ToByteAlphabet&) { pass_on(to_byte_alphabet(text)); },
+             },
+             steps.front());
 }
 
 }  // namespace
 
 void PreTokenizer::split(std::string_view text, bool at_start, const OnWord& on_word) const {
-  run(steps, text, at_start, on_word);
+  Added added{Growth(text.size())};
+  run(steps, text, at_start, on_word, added);
 }
 
 void PreTokenizer::cut_at_space_marks(const Vocabulary& vocabulary, std::string_view source) {

@@ -15,6 +15,8 @@ bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0x
 WordPiece::WordPiece(WordPieceOptions options, const Vocabulary& vocabulary, std::string_view source)
     : options_(std::move(options)) {
   if (options_.unknown_id == kNoToken) fail("{}: the WordPiece vocabulary lacks its unknown token", source);
+  if (options_.continuation.size() > kLongestWordPiece)
+    fail("{}: continuing_subword_prefix is longer than {} bytes", source, kLongestWordPiece);
   for (int32_t id = 0; id < vocabulary.size(); ++id) {
     longest_token_ = std::max(longest_token_, vocabulary.spelling(id).size());
     if (longest_token_ > kLongestWordPiece) {
