@@ -78,6 +78,7 @@ class Arguments {
 
  private:
   Expression entry(const Member& member, int depth) {
+    member.value.count_use(budget_, 1000 + 2 * member.name.size());
     if (tags_) {
       return sequence({markup_.exactly(style_.tags.open), literal(member.name + style_.tags.assign + '\n'),
                        tagged_value(member.value), whitespace()});
@@ -129,6 +130,7 @@ class Arguments {
     }
     for (const Schema& items : schema.list_items()) {
       if (!may_nest()) break;
+      items.count_use(budget_, 1000);
       const Expression item = value(items, depth + 1);
       values.push_back(
           sequence({literal("["), item, grammar::zero_or_more(sequence({separator_, item})), literal("]")}));
@@ -162,6 +164,7 @@ void add_parameter_types(const Schema& schema, ToolShape& tool, grammar::SharedB
   for (const auto& [name, forms] : values) {
     ParameterType type{.string = false, .other = false};
     for (const Schema& value : forms) {
+      value.count_use(budget, 0);
       type.string = type.string || value.raw_string("", {}, &budget);
       type.other = type.other || value.json_except_strings();
     }

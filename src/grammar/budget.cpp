@@ -34,7 +34,7 @@ void Budget::refuse(std::string_view reason) const {
 }
 
 void Budget::refuse_more() const {
-  if (most_ == kUnits) refuse("the schema is too complex to compile; simplify it");
+  if (most_ == kSchemaUnits) refuse("the schema is too complex to compile; simplify it");
   fail_usage("{}: the schemas up to here are too complex to compile together; offer fewer or simpler tools",
              source_);
 }

@@ -18,18 +18,23 @@ struct Place {
   std::string name;
 };
 
-// The units that all the schemas of one request have spent, whether or not they compiled.
+// A unit stands for about ten nanoseconds, or four bytes that are kept.
+constexpr size_t kSchemaUnits = 30'000'000;
+
+// What all the schemas of one request may still spend, whether or not they compile.
 struct SharedBudget {
-  size_t spent = 0;
+  size_t left = 5 * kSchemaUnits;
 };
 
 class Budget {
  public:
   // `shared` may be null.
   explicit Budget(std::string_view source, SharedBudget* shared = nullptr)
-      : source_(source), shared_(shared), most_(shared == nullptr ? kUnits : left_in(*shared)) {}
+      : source_(source),
+        shared_(shared),
+        most_(shared == nullptr ? kSchemaUnits : std::min(shared->left, kSchemaUnits)) {}
   ~Budget() {
-    if (shared_ != nullptr) shared_->spent += std::min(spent_, most_);
+    if (shared_ != nullptr) shared_->left -= std::min({spent_, most_, shared_->left});
   }
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
@@ -38,7 +43,6 @@ class Budget {
   void move_to(const Place* place) { place_ = place; }
   const Place* place() const { return place_; }
 
-  // A unit stands for about ten nanoseconds, or four bytes that are kept.
   void spend(size_t units) {
     spent_ += units;
     if (spent_ > most_) refuse_more();
@@ -48,12 +52,6 @@ class Budget {
   [[noreturn]] void refuse(std::string_view reason) const;
 
  private:
-  static constexpr size_t kUnits = 30'000'000;
-  static constexpr size_t kSharedUnits = 5 * kUnits;
-
-  static size_t left_in(const SharedBudget& shared) {
-    return std::min(kSharedUnits - shared.spent, size_t{kUnits});
-  }
   [[noreturn]] void refuse_more() const;
 
   std::string source_;

@@ -10,19 +10,25 @@ namespace {
 using Kind = ExpressionNode::Kind;
 
 constexpr size_t kMaxStates = 1'000'000;
+constexpr size_t kMaxEdges = 2 * kMaxStates;
+
+// A part may occur many times in an expression, and is copied for each.
+struct Flat : Machine {
+  size_t edges = 0;  // of the expression's own
+};
 
 Expression make(ExpressionNode node) { return std::make_shared<const ExpressionNode>(std::move(node)); }
 
 // No edge that it adds enters `from` or leaves `to`, so alternatives can share both.
-void add(Machine& machine, const ExpressionNode& node, uint32_t from, uint32_t to);
+void add(Flat& machine, const ExpressionNode& node, uint32_t from, uint32_t to);
 
-uint32_t add_after(Machine& machine, const Expression& part, uint32_t from) {
+uint32_t add_after(Flat& machine, const Expression& part, uint32_t from) {
   const uint32_t to = machine.add_state();
   add(machine, *part, from, to);
   return to;
 }
 
-void add_list(Machine& machine, const ExpressionNode& node, uint32_t from, uint32_t to) {
+void add_list(Flat& machine, const ExpressionNode& node, uint32_t from, uint32_t to) {
   // Where the list is while no item has been written, and after any has.
   uint32_t before_any = from;
   uint32_t after_some = machine.add_state();
@@ -41,11 +47,14 @@ void add_list(Machine& machine, const ExpressionNode& node, uint32_t from, uint3
   machine.link(after_some, {}, to);
 }
 
-void add(Machine& machine, const ExpressionNode& node, uint32_t from, uint32_t to) {
-  if (machine.states.size() > kMaxStates)
-    fail_usage("the reply's grammar has more than {} states", kMaxStates);
+void add(Flat& machine, const ExpressionNode& node, uint32_t from, uint32_t to) {
+  if (machine.states.size() > kMaxStates || machine.edges > kMaxEdges) {
+    fail_usage("the reply's grammar has more than {} states or {} transitions; offer fewer or simpler tools",
+               kMaxStates, kMaxEdges);
+  }
   switch (node.kind) {
     case Kind::edge:
+      ++machine.edges;
       return machine.link(from, node.edge, to);
     case Kind::sequence:
       for (const Expression& part : node.parts) from = add_after(machine, part, from);
@@ -71,9 +80,9 @@ Expression expression_of(Edge edge, std::shared_ptr<const void> owner) {
 }
 
 Machine flatten(const ExpressionNode& root) {
-  Machine machine;
+  Flat machine;
   add(machine, root, Machine::kStart, Machine::kEnd);
-  return machine;
+  return std::move(static_cast<Machine&>(machine));
 }
 
 Expression literal(std::string_view text) { return expression_of({.leaf = literals({std::string(text)})}); }

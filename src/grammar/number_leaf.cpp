@@ -176,11 +176,11 @@ class NumberLeaf : public Leaf {
     if (std::any_of(non_divisors_.begin(), non_divisors_.end(), [&](Fixed one) { return step % one == 0; }))
       return false;
     Fixed magnitude = step == 1 ? first : (first + step - 1) / step * step;
-    for (size_t tries = excluded_.size() + 64; tries > 0 && magnitude <= last; --tries, magnitude += step) {
+    for (int tries = 64; tries > 0 && magnitude <= last; magnitude += step) {
+      if (std::binary_search(excluded_.begin(), excluded_.end(), negative ? -magnitude : magnitude)) continue;
       const auto divides = [&](Fixed divisor) { return magnitude % divisor == 0; };
-      if (std::none_of(non_divisors_.begin(), non_divisors_.end(), divides) &&
-          !std::binary_search(excluded_.begin(), excluded_.end(), negative ? -magnitude : magnitude))
-        return true;
+      if (std::none_of(non_divisors_.begin(), non_divisors_.end(), divides)) return true;
+      --tries;
     }
     return false;
   }

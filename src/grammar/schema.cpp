@@ -86,10 +86,12 @@ std::optional<Expression> Schema::raw_string(std::string_view terminator,
   Budget budget(document_->source, shared);
   const TextSet possible = avoiding(without, terminator, budget);
   std::vector<Expression> alternatives;
+  for (const std::string& text : value_->fixed_strings) budget.spend(40 + 2 * text.size());
   std::vector<std::string> fixed = value_->fixed_strings;
   std::erase_if(fixed, [&](const std::string& text) { return !possible->matches(text); });
   if (!fixed.empty()) alternatives.push_back(expression_of({.leaf = literals(std::move(fixed))}));
   for (const LeafPointer& quoted_form : value_->strings) {
+    budget.spend(200);
     const TextLeaf& text = *quoted_form->as_text();
     LeafPointer leaf = text_leaf(both(text.set(), possible, budget), Spelling::plain, text.lengths(), budget);
     if (leaf) alternatives.push_back(expression_of({.leaf = std::move(leaf)}));
@@ -106,6 +108,11 @@ std::vector<Schema> Schema::list_items() const {
     if (item->machine.productive) items.push_back({document_, item});
   }
   return items;
+}
+
+void Schema::count_use(SharedBudget& shared, size_t more) const {
+  const size_t forms = 1 + value_->objects.size() + value_->others.size() + value_->strings.size();
+  Budget(document_->source, &shared).spend(200 * forms + more);
 }
 
 size_t Schema::memory_bytes() const { return document_->memory_bytes; }

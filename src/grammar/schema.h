@@ -48,6 +48,9 @@ class Schema {
   // The items of each form of array that allows any number of them above none, and asks nothing else.
   std::vector<Schema> list_items() const;
 
+  // Counts against `shared` that a grammar is being composed from the parts above, and `more` units besides.
+  void count_use(SharedBudget& shared, size_t more) const;
+
   // Roughly what the whole document takes.
   size_t memory_bytes() const;
   // What parse() spent.

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "grammar/budget.h"
 #include "grammar/walks.h"
 
 namespace isotone::grammar {
@@ -233,6 +234,19 @@ TEST(Schema, HasLimits) {
   EXPECT_THAT(refusal("{'$ref':'#/$defs/0','$defs':{" + repeated("'{}':{{'$ref':'#/$defs/{}'}},", 300) +
                       "'300':{}}}"),
               HasSubstr("nest more than 200"));
+  EXPECT_THAT(
+      refusal("{'type':'number','not':{'anyOf':[false" + repeated(",{{'multipleOf':1{}}}", 65) + "]}}"),
+      HasSubstr("more than 64 multipleOf"));
+}
+
+TEST(Schema, EachUseOfItsPartsIsCounted) {
+  const Schema words = Schema::parse(json("{'enum':['a'" + repeated(",'{}'", 500) + "]}"), "schema");
+  const Schema forms =
+      Schema::parse(json("{'anyOf':[{}" + repeated(",{{'maxItems':{}}}", 30) + "]}"), "schema");
+  SharedBudget little{.left = 10'000};
+  EXPECT_THAT(error_of([&] { words.raw_string("", {}, &little); }), HasSubstr("too complex"));
+  little.left = 10'000;
+  EXPECT_THAT(error_of([&] { forms.count_use(little, 0); }), HasSubstr("too complex"));
 }
 
 TEST(Schema, GivesItsMembersAndRawStrings) {

@@ -147,6 +147,7 @@ ObjectForm Builder::build_object(Shape shape) {
     }
   }
   const auto is_allowed_name = [&](std::string_view text) {
+    budget_.spend(text.size() / 16);
     const Scalar key{.type = kString, .text = std::string(text)};
     const auto is_key = [&](const Scalar* one) { return one->type == kString && one->text == text; };
     return std::any_of(names.begin(), names.end(), [&](const Shape& name) {

@@ -1,4 +1,7 @@
 // The values for which an assertion fails, as `not`, `if` and `oneOf` need them.
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <utility>
 
 #include "base/overloaded.h"
@@ -12,6 +15,14 @@ constexpr std::string_view kCannotNegate =
     "this cannot be enforced where it must fail, as under not, if, or a oneOf whose branches overlap; anyOf "
     "has no "
     "such limit";
+
+// Each digit of each mask is tried against them all.
+void deny_multiple(Number divisor, std::vector<Number>& denied, const Budget& budget) {
+  constexpr size_t kMost = 64;
+  if (std::find(denied.begin(), denied.end(), divisor) != denied.end()) return;
+  if (denied.size() == kMost) budget.refuse(fmt::format("a number must fail more than {} multipleOf", kMost));
+  denied.push_back(divisor);
+}
 
 }  // namespace
 
@@ -116,7 +127,7 @@ void Expander::deny_simple(const Assertion& assertion, Shape& shape) {
                      affirm_instead(is::Bounded{{claim.bound.value, !claim.bound.exclusive}, !claim.upper});
                  },
                  [&](const is::Multiple& claim) {
-                   if (remains(kNumber)) shape.numbers.non_divisors.push_back(claim.divisor);
+                   if (remains(kNumber)) deny_multiple(claim.divisor, shape.numbers.non_divisors, budget_);
                  },
                  [&](const is::Sized& claim) {
                    if (!remains(claim.upper || claim.size > 0 ? claim.type : 0)) return;
