@@ -3,6 +3,8 @@ project(isotone VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Runs open language mode
 
 option(ISOTONE_TESTS "Build the tests" ON)
 option(ISOTONE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ISOTONE_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(ISOTONE_FUZZ "Build the fuzzer, which needs clang" OFF)
 option(ISOTONE_WERROR "Treat warnings as errors" OFF)
 option(ISOTONE_CUDA "Build the CUDA backend if nvcc is found" ON)
 option(ISOTONE_PYTHON "Build the Python module in place of the shared library, as pip does" OFF)

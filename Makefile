@@ -7,6 +7,7 @@ JOBS := $(shell scripts/build-jobs)
 endif
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
+FUZZ_FLAGS ?=
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/isotone-dev
 VENV := $(or $(ISOTONE_VENV),$(CACHE)/venv)
@@ -15,7 +16,7 @@ CTEST := ctest --output-on-failure --no-tests=error --timeout 900 --parallel $(J
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 CXX_SOURCES = $(call sources,'*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build deb wheel run test sanitize test-neon conformance lint lint-format lint-python tidy format ceilings venv clean
+.PHONY: build deb wheel run test sanitize sanitize-threads fuzz test-neon conformance lint lint-format lint-python tidy format ceilings venv clean
 .NOTPARALLEL:
 
 build:
@@ -52,6 +53,19 @@ sanitize:
 	cmake --preset sanitize --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --build build-sanitize --parallel $(JOBS)
 	UBSAN_OPTIONS=print_stacktrace=1 $(CTEST) build-sanitize
+
+sanitize-threads:
+	@scripts/install-packages build test python
+	cmake --preset threads --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build-threads --parallel $(JOBS) --target isotone server_test engine_test
+	$(CTEST) build-threads --tests-regex '^(server|engine)$$'
+	scripts/mixed_load.py build-threads/isotone
+
+fuzz:
+	@scripts/install-packages build test python fuzz
+	cmake --preset fuzz --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build-fuzz --parallel $(JOBS) --target fuzzer
+	scripts/fuzz.py --jobs $(JOBS) $(FUZZ_FLAGS)
 
 test-neon:
 	@scripts/install-packages build neon
@@ -102,4 +116,4 @@ ifndef ISOTONE_VENV
 endif
 
 clean:
-	rm -rf build build-sanitize build-neon build-python build-wheel
+	rm -rf build build-sanitize build-threads build-fuzz build-neon build-python build-wheel

@@ -9,7 +9,7 @@ isotone_unite(sources)
 add_executable(isotone ${sources})
 target_link_libraries(isotone PRIVATE isotone_server isotone_convert CLI11::CLI11 PkgConfig::LIBEDIT)
 
-if(CMAKE_CROSSCOMPILING OR ISOTONE_SANITIZE)
+if(CMAKE_CROSSCOMPILING OR ISOTONE_SANITIZE OR ISOTONE_SANITIZE_THREADS)
   return()
 endif()
 include(GNUInstallDirs)

@@ -1,0 +1,1 @@
+isotone_test(fuzz fuzz_targets)
