@@ -1,6 +1,7 @@
 # Replaces the .cpp files in the list named `variable` by one file for each folder, which includes them all
 # and compiles several times as fast. So no two files of a folder may define the same name. Unlike CMake's
-# own unity files these have relative paths, so checkouts share ccache's results.
+# own unity files these have relative paths, so checkouts share ccache's results. The folders named in
+# ISOTONE_JOINED_FOLDERS count as the current one.
 function(isotone_unite variable)
   foreach(source IN LISTS ${variable})
     cmake_path(ABSOLUTE_PATH source)
@@ -11,6 +12,9 @@ function(isotone_unite variable)
     endif()
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME name)
+    if(name IN_LIST ISOTONE_JOINED_FOLDERS)
+      cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
+    endif()
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     list(APPEND names ${name})
     string(APPEND text_${name} "#include \"${source}\"\n")

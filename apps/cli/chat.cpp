@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/line_reader.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 #include "cli/reply_printer.h"
 #include "cli/report.h"

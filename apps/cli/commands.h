@@ -4,18 +4,10 @@
 #include <vector>
 
 #include "cli/arguments.h"
-#include "isotone/model.h"
 
 namespace isotone::cli {
 
 std::vector<Command> all_commands();
-
-// The settings that the flags stand for, with warnings and downloads shown on standard error.
-LoadOptions load_options(const Arguments& arguments);
-// Leaves so many bytes of the memory budget for the command itself, unless the user sets the reserve.
-LoadOptions with_reserve(LoadOptions options, int64_t bytes);
-// The text of the file that --schema names; empty without the flag.
-std::string read_schema(const Arguments& arguments);
 
 void run_command(const Arguments& arguments);
 void chat_command(const Arguments& arguments);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/json_output.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 #include "isotone/embedder.h"
 #include "isotone/plan.h"

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 #include "isotone/tools.h"
 

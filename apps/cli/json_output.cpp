@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json_member.h"
 #include "cli/report.h"
 #include "isotone/json.h"
 
@@ -9,8 +10,6 @@ namespace isotone::cli {
 namespace {
 
 using Object = nlohmann::ordered_json;
-
-std::string dump(const Object& value) { return value.dump(-1, ' ', false, Object::error_handler_t::replace); }
 
 void add_experts(Object& object, const std::vector<ExpertLoad>& experts) {
   for (const ExpertLoad& load : experts) {
@@ -40,17 +39,17 @@ void add_speed(Object& object, const std::string& phase, const Benchmark::Speed&
 
 }  // namespace
 
-std::string json_text(std::string_view text) { return dump(text); }
+std::string json_text(std::string_view text) { return dump_json(text); }
 
 std::string json_list(std::span<const std::string> texts) {
-  return dump(std::vector<std::string>(texts.begin(), texts.end()));
+  return dump_json(std::vector<std::string>(texts.begin(), texts.end()));
 }
 
 std::string reply_json(const Reply& reply) {
   Object object = Object::parse(to_json(reply));
   add_experts(object["stats"], reply.stats.experts);
   add_profile(object, reply.profile);
-  return dump(object) + "\n";
+  return dump_json(object) + "\n";
 }
 
 std::string perplexity_json(const Perplexity& result, int context, bool compared) {
@@ -64,7 +63,7 @@ std::string perplexity_json(const Perplexity& result, int context, bool compared
     object["kl_divergence"] = result.kl_divergence;
     object["same_top_token"] = result.same_top_token;
   }
-  return dump(object) + "\n";
+  return dump_json(object) + "\n";
 }
 
 std::string benchmark_json(const Benchmark& result, const BenchOptions& options) {
@@ -77,7 +76,7 @@ std::string benchmark_json(const Benchmark& result, const BenchOptions& options)
   add_speed(object, "decode", result.decode);
   add_profile(object, result.profile);
   add_experts(object, result.profile.experts);
-  return dump(object) + "\n";
+  return dump_json(object) + "\n";
 }
 
 }  // namespace isotone::cli

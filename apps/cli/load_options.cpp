@@ -1,8 +1,9 @@
+#include "cli/load_options.h"
+
 #include <fmt/format.h>
 
 #include <filesystem>
 
-#include "cli/commands.h"
 #include "cli/json_output.h"
 #include "cli/output.h"
 #include "cli/progress_bar.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 
 namespace isotone::cli {

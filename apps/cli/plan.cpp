@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/json_output.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 
 namespace isotone::cli {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cli/commands.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 #include "cli/progress_bar.h"
 #include "system/signals.h"

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/json_output.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 #include "cli/reply_printer.h"
 #include "cli/report.h"

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/load_options.h"
 #include "cli/output.h"
 #include "isotone/json.h"
 #include "isotone/training_run.h"

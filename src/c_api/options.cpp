@@ -4,7 +4,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "engine/chat_json.h"
+#include "engine/reply/chat_json.h"
 #include "isotone/json.h"
 
 namespace isotone::c_api {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "base/json_member.h"
 #include "config/byte_size.h"
 #include "config/wording.h"
 
@@ -61,8 +62,6 @@ bool is_listed(std::string_view words, const std::string& word) {
          fmt::format(" {} ", words).find(" " + word + " ") != std::string::npos && !word.empty();
 }
 
-std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 // Each read() returns false for a value that the spec does not allow.
 bool read(const SettingSpec& /*spec*/, const Json& value, bool& result) {
   if (value.is_boolean()) result = value.get<bool>();
@@ -86,18 +85,18 @@ bool read(const SettingSpec& spec, const Json& value, std::string& result) {
 }
 
 bool read(const SettingSpec& /*spec*/, const Json& value, ByteSize& result) {
-  const auto bytes = parse_byte_size(value.is_string() ? value.get<std::string>() : dump(value));
+  const auto bytes = parse_byte_size(value.is_string() ? value.get<std::string>() : dump_json(value));
   result.bytes = bytes.value_or(0);
   return bytes.has_value();
 }
 
 bool read(const SettingSpec& /*spec*/, const Json& value, JsonList& result) {
-  result.text = (value.is_array() ? "" : "[") + dump(value) + (value.is_array() ? "" : "]");
+  result.text = (value.is_array() ? "" : "[") + dump_json(value) + (value.is_array() ? "" : "]");
   return value.is_array() || value.is_object() || value.is_string();
 }
 
 bool read(const SettingSpec& /*spec*/, const Json& value, JsonObject& result) {
-  result.text = dump(value);
+  result.text = dump_json(value);
   return value.is_object();
 }
 
@@ -191,10 +190,11 @@ void assign(Settings& settings, const SettingSpec& spec, const Json& value, std:
       spec.member);
   if (allowed) return;
   if (value.is_string() && is_listed(spec.unsupported, value.get<std::string>())) {
-    fail_usage("{}: {} {} is not supported; use {}", source, spec.key, dump(value), allowed_values(spec));
+    fail_usage("{}: {} {} is not supported; use {}", source, spec.key, dump_json(value),
+               allowed_values(spec));
   }
   fail_usage("{}: {} must be {}, not {}", source, spec.key, allowed_values(spec),
-             dump(value).substr(0, kLongestQuote));
+             dump_json(value).substr(0, kLongestQuote));
 }
 
 Json parse_typed_value(const SettingSpec* spec, std::string_view text) {
@@ -254,7 +254,7 @@ void Config::apply(const std::string& key, const Json& value, std::string_view s
     assign(values_, *spec, value, source);
     sources_[key] = source;
   } else if (!is_section(key)) {
-    fail_usage("{}: unknown setting {}; did you mean {}?", source, dump(key).substr(0, kLongestQuote),
+    fail_usage("{}: unknown setting {}; did you mean {}?", source, dump_json(key).substr(0, kLongestQuote),
                nearest_key(key));
   } else if (value.is_object()) {
     for (const auto& item : value.items()) {
@@ -266,7 +266,7 @@ void Config::apply(const std::string& key, const Json& value, std::string_view s
 }
 
 std::string Config::value_text(const SettingSpec& spec) const {
-  return dump(std::visit([&](auto member) { return as_json(values_.*member); }, spec.member));
+  return dump_json(std::visit([&](auto member) { return as_json(values_.*member); }, spec.member));
 }
 
 std::string Config::source_of(std::string_view key) const {

@@ -12,7 +12,7 @@
 #include "base/thread_pool.h"
 #include "convert/check.h"
 #include "convert/sources.h"
-#include "engine/loading.h"
+#include "engine/load/loading.h"
 #include "model/spec.h"
 #include "system/draft_file.h"
 #include "system/resources.h"

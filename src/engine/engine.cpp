@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "engine/attempt.h"
-#include "engine/cache_state.h"
+#include "engine/copies.h"
 #include "engine/profile.h"
 #include "program/stoppable.h"
 

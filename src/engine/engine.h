@@ -14,7 +14,7 @@
 
 #include "engine/draft/speculator.h"
 #include "engine/job.h"
-#include "engine/loading.h"
+#include "engine/load/runtime.h"
 #include "engine/run_ahead.h"
 #include "engine/sleepers.h"
 

@@ -11,7 +11,7 @@
 
 #include "base/stopwatch.h"
 #include "engine/draft/draft.h"
-#include "engine/expert_load.h"
+#include "engine/expert_tally.h"
 #include "grammar/compiler.h"
 #include "grammar/matcher.h"
 #include "isotone/generation.h"

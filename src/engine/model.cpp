@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "engine/device.h"
+#include "engine/load/device.h"
+#include "engine/load/tenants.h"
 #include "engine/memory/room.h"
 #include "engine/model_state.h"
-#include "engine/reply_builder.h"
-#include "engine/reply_grammar.h"
-#include "engine/request.h"
-#include "engine/tenants.h"
+#include "engine/reply/reply_builder.h"
+#include "engine/reply/reply_grammar.h"
+#include "engine/reply/request.h"
 #include "formats/in_memory.h"
 #include "system/resources.h"
 #include "text/chat/checks.h"

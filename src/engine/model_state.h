@@ -4,9 +4,9 @@
 #include <memory>
 #include <optional>
 
-#include "engine/adapters.h"
 #include "engine/engine.h"
-#include "engine/prompts.h"
+#include "engine/load/adapters.h"
+#include "engine/reply/prompts.h"
 #include "isotone/model.h"
 
 namespace isotone {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/cache_state.h"
+#include "engine/copies.h"
 
 namespace isotone {
 

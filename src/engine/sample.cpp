@@ -3,7 +3,7 @@
 
 #include "base/fail.h"
 #include "engine/model_state.h"
-#include "engine/request.h"
+#include "engine/reply/request.h"
 
 namespace isotone {
 

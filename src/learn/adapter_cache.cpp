@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/load/adapters.h"
+
 namespace isotone::learn {
 namespace {
 
@@ -10,19 +12,13 @@ constexpr int64_t kMostBytes = 512 << 20;
 
 }  // namespace
 
-int64_t f32_bytes(const NamedTensors& tensors) {
-  size_t values = 0;
-  for (const auto& [name, tensor] : tensors) values += tensor.values.size();
-  return static_cast<int64_t>(values * sizeof(float));
-}
-
 Adapter AdapterCache::get(const std::string& name, const std::string& content,
                           const std::function<Adapter()>& load) {
   const std::shared_ptr<Entry> entry = find(name, content);
   const std::lock_guard lock(entry->loading);
   if (!entry->adapter) {
     entry->adapter = load();
-    trim(*entry, f32_bytes(entry->adapter->tensors()));
+    trim(*entry, adapter_bytes(*entry->adapter));
   }
   return *entry->adapter;
 }

@@ -12,8 +12,6 @@
 
 namespace isotone::learn {
 
-int64_t f32_bytes(const NamedTensors& tensors);
-
 // Safe from many threads. Those that want one adapter share one load, and others do not wait for it.
 class AdapterCache {
  public:

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "base/fail.h"
-#include "learn/adapter_cache.h"
+#include "engine/load/adapters.h"
 #include "system/durable_files.h"
 #include "system/file_lock.h"
 #include "system/private_files.h"
@@ -116,7 +116,7 @@ std::optional<Head> LearnedFolder::conclude(const Head& began, const Outcome& ou
                                     .parent = now.current,
                                     .created = file_time_now() / 1'000'000'000,
                                     .bytes = std::ssize(outcome.frame),
-                                    .full_bytes = f32_bytes(outcome.adapter->tensors()),
+                                    .full_bytes = adapter_bytes(*outcome.adapter),
                                     .digest = outcome.adapter->digest(),
                                     .evidence = outcome.evidence},
                         .config = outcome.adapter->config(),

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/json_member.h"
 #include "system/durable_files.h"
 
 namespace isotone::learn {
@@ -71,7 +72,7 @@ template <class Record>
 std::string file_text(Record record) {
   Json json{{"format", kFormat}};
   write(json, record);
-  return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+  return dump_json(json) + "\n";
 }
 
 template <class Record>

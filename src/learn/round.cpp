@@ -11,6 +11,7 @@
 #include "learn/answers.h"
 #include "learn/control.h"
 #include "learn/draws.h"
+#include "train/token_trainer.h"
 
 namespace isotone::learn {
 namespace {
@@ -124,10 +125,7 @@ bool can_learn(const Trainer& trainer, const Example& example) {
 }
 
 double mean_loss(Trainer& trainer, std::span<const Example> examples, const Adapter* adapter) {
-  Loss sum;
-  for (const Loss& loss : trainer.evaluate(examples, adapter))
-    sum = {sum.total + loss.total, sum.tokens + loss.tokens};
-  return finite(sum.mean());
+  return finite(training::total_of(trainer.evaluate(examples, adapter)).mean());
 }
 
 RoundExamples gather_examples(const Selection& selection, ExampleLog& log, const Trainer& trainer) {

@@ -25,8 +25,8 @@ uint64_t key_of(const TokenExample& example, uint64_t seed) {
 
 }  // namespace
 
-DataSet read_data_set(const std::string& path, const Learner& learner) {
-  const Settings& settings = learner.config().values();
+DataSet read_data_set(const std::string& path, const TokenTrainer& trainer) {
+  const Settings& settings = trainer.config().values();
   const std::string text = read_saved_text(path);
   const std::string name = path == "-" ? "standard input" : path;
   DataSet data;
@@ -51,7 +51,7 @@ DataSet read_data_set(const std::string& path, const Learner& learner) {
       const Example example = parse_example(line, where);
       parsed = true;
       data.has_messages = data.has_messages || !example.messages.empty();
-      entry.example = learner.tokenize(example);
+      entry.example = trainer.tokenize(example);
     } catch (const Error& error) {
       fail("{}{}", parsed ? where + ": " : "", error.what());
     }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "train/learner.h"
+#include "train/token_trainer.h"
 
 namespace isotone::training {
 
@@ -18,6 +18,6 @@ struct DataSet {
 };
 
 // Throws, naming the line, at the first example that cannot be learned. Copies of an example stay together.
-DataSet read_data_set(const std::string& path, const Learner& learner);
+DataSet read_data_set(const std::string& path, const TokenTrainer& trainer);
 
 }  // namespace isotone::training

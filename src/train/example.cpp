@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "engine/chat_json.h"
+#include "engine/reply/chat_json.h"
 #include "isotone/training.h"
 
 namespace isotone {

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "cache/checksum.h"
 #include "system/streams.h"
+#include "system/whole_file.h"
 
 namespace isotone::training {
 namespace {
@@ -46,18 +47,9 @@ fs::path make_folder(const std::string& folder) {
   return folder;
 }
 
-void write_whole(const fs::path& path, const std::function<void(std::ostream&)>& write) {
-  const fs::path draft = path.string() + ".part";
-  errno = EIO;
-  std::ofstream file(draft, std::ios::binary);
-  write(file);
-  file.close();
-  std::error_code error(file ? 0 : errno, std::generic_category());
-  if (!error) fs::rename(draft, path, error);
-  if (!error) return;
-  std::error_code ignored;
-  fs::remove(draft, ignored);
-  fail("cannot write {}: {}", path.string(), error.message());
+// The draft's name is fixed, so that killed runs leave no more than one.
+void replace_file(const std::string& path, const std::function<void(std::ostream&)>& write) {
+  write_whole(path, path + ".part", write);
 }
 
 template <class T>
@@ -106,7 +98,7 @@ RunFolder::RunFolder(const std::string& folder, const Identity& identity, bool o
 }
 
 void RunFolder::write_record(const Identity& record) const {
-  write_whole(folder_ / "training.txt", [&](std::ostream& file) { file << text_of(record); });
+  replace_file(folder_ / "training.txt", [&](std::ostream& file) { file << text_of(record); });
 }
 
 std::optional<NamedTensors> RunFolder::read_state() const {
@@ -140,7 +132,7 @@ std::optional<NamedTensors> RunFolder::read_state() const {
 
 void RunFolder::write_state(const std::function<void(const Visit&)>& source) {
   const std::string identity = text_of(identity_);
-  write_whole(state_path(), [&](std::ostream& file) {
+  replace_file(state_path(), [&](std::ostream& file) {
     file << kStateHead;
     source([&](const std::string& name, const FloatTensor& tensor) {
       const Frame frame{name.size(), tensor.shape.size(), tensor.values.size(),

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "engine/prompts.h"
+#include "engine/reply/prompts.h"
 #include "isotone/training.h"
 #include "train/batch.h"
 

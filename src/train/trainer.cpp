@@ -1,13 +1,13 @@
 #include <utility>
 
-#include "train/learner.h"
+#include "train/token_trainer.h"
 
 namespace isotone {
 
 using training::TokenSequence;
 
-struct Trainer::State : training::Learner {
-  using Learner::Learner;
+struct Trainer::State : training::TokenTrainer {
+  using TokenTrainer::TokenTrainer;
 
   // `ends` gets the number of sequences up to the end of each example.
   std::vector<TokenSequence> tokenize_all(std::span<const Example> examples,

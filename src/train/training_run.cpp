@@ -32,14 +32,14 @@ std::string fingerprint(const Program& program) {
   return digest.finish();
 }
 
-RunFolder::Identity identify(const Learner& learner, const DataSet& data,
+RunFolder::Identity identify(const TokenTrainer& trainer, const DataSet& data,
                              const std::optional<Adapter>& start) {
-  RunFolder::Identity identity{{"data", data.digest}, {"weights", fingerprint(learner.program())}};
+  RunFolder::Identity identity{{"data", data.digest}, {"weights", fingerprint(trainer.program())}};
   identity["adapters"] = start ? start->digest() : "none";
   for (const SettingSpec& spec : setting_specs()) {
     for (const std::string_view key : {"learning.", "compute.activationDtype", "engine.quantize",
                                        "executionPatch.", "modelOverrides", "pipeline"}) {
-      if (spec.key.starts_with(key)) identity[std::string(spec.key)] = learner.config().value_text(spec);
+      if (spec.key.starts_with(key)) identity[std::string(spec.key)] = trainer.config().value_text(spec);
     }
   }
   // It only refuses examples.
@@ -105,16 +105,16 @@ class Run {
   Run(const Model& model, const std::string& data, const TrainingOptions& options)
       : options_(options),
         start_(starting_adapter(model)),
-        learner_(model, {.start = start_,
+        trainer_(model, {.start = start_,
                          .pause = options.cancelled ? std::function([this] { check(); }) : nullptr}),
-        settings_(learner_.config().values()),
-        data_(read_data_set(data, learner_)),
+        settings_(trainer_.config().values()),
+        data_(read_data_set(data, trainer_)),
         epoch_steps_(divide_up(static_cast<int>(data_.learned.size()), settings_.train_batch)),
         report_{.examples = static_cast<int>(data_.learned.size()),
                 .held_out = static_cast<int>(data_.held_out.size()),
                 .has_messages = data_.has_messages,
                 .steps = count_steps()},
-        folder_(options.folder, identify(learner_, data_, start_), options.overwrite) {}
+        folder_(options.folder, identify(trainer_, data_, start_), options.overwrite) {}
 
   TrainingReport run() {
     resume();
@@ -150,7 +150,7 @@ class Run {
       if (progress.size() != 2) fail("{} is damaged; add --overwrite to start afresh", folder_.state_path());
       report_.step = static_cast<int>(progress[0]);
       report_.loss = progress[1];
-      learner_.restore(std::move(*state));
+      trainer_.restore(std::move(*state));
     }
     report_.first_step = report_.step;
   }
@@ -158,7 +158,7 @@ class Run {
   void save() {
     folder_.write_state([&](const RunFolder::Visit& visit) {
       visit("progress", {{2}, {static_cast<float>(report_.step), static_cast<float>(report_.loss)}});
-      learner_.visit_state(visit);
+      trainer_.visit_state(visit);
     });
   }
 
@@ -181,8 +181,8 @@ class Run {
     Stopwatch unsaved;
     while (report_.step < report_.steps) {
       const TokenExample sequences = examples_of(report_.step);
-      const auto loss = static_cast<float>(learner_.accumulate(sequences).mean());
-      report_.gradient_norm = learner_.step(rate_scale(report_.step, report_.steps));
+      const auto loss = static_cast<float>(trainer_.accumulate(sequences).mean());
+      report_.gradient_norm = trainer_.step(rate_scale(report_.step, report_.steps));
       const float weight = std::max(1 - kLossDecay, 1 / static_cast<float>(++report_.step));
       report_.loss = (1 - weight) * static_cast<float>(report_.loss) + weight * loss;
       if (unsaved.ms() >= 1000 * options_.save_seconds) {
@@ -190,7 +190,7 @@ class Run {
         unsaved = Stopwatch();
       }
       for (const TokenSequence& sequence : sequences) report_.tokens += std::ssize(sequence.ids);
-      report_.rows = learner_.rows_computed();
+      report_.rows = trainer_.rows_computed();
       report_.seconds = running.ms() / 1000;
       report_.seconds_left =
           report_.seconds / (report_.step - report_.first_step) * (report_.steps - report_.step);
@@ -199,17 +199,17 @@ class Run {
   }
 
   void finish() {
-    const Adapter adapter = folder_.result() ? folder_.result()->first : learner_.parameters().adapter();
+    const Adapter adapter = folder_.result() ? folder_.result()->first : trainer_.parameters().adapter();
     if (!folder_.result()) folder_.finish(adapter, report_.loss);
     const TokenExample held_out = joined(data_.held_out);
-    report_.held_out_before = total_of(learner_.evaluate(held_out, start_ ? &*start_ : nullptr));
-    report_.held_out_after = total_of(learner_.evaluate(held_out, &adapter));
+    report_.held_out_before = total_of(trainer_.evaluate(held_out, start_ ? &*start_ : nullptr));
+    report_.held_out_after = total_of(trainer_.evaluate(held_out, &adapter));
     report_.finished = true;
   }
 
   const TrainingOptions& options_;
   std::optional<Adapter> start_;
-  Learner learner_;
+  TokenTrainer trainer_;
   const Settings& settings_;
   DataSet data_;
   int epoch_steps_;

@@ -4,7 +4,7 @@
 
 #include "chat/scripted_model.h"
 #include "chat/templates.h"
-#include "engine/prompts.h"
+#include "engine/reply/prompts.h"
 
 namespace isotone {
 namespace {

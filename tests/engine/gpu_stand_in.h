@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "engine/loading.h"
+#include "engine/load/runtime.h"
 #include "sampling/diagnostics.h"
 #include "sampling/sampler.h"
 

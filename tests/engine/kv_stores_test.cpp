@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/kv_choice.h"
+#include "engine/load/kv_choice.h"
 #include "engine/replies.h"
 #include "engine/scratch_folder.h"
 #include "program/kv_layout.h"

@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "backend/cpu/cpu.h"
-#include "engine/prompts.h"
-#include "engine/request.h"
+#include "engine/reply/prompts.h"
+#include "engine/reply/request.h"
+#include "engine/reply/stop_texts.h"
 #include "engine/scratch_folder.h"
-#include "engine/stop_texts.h"
 #include "fixtures/scratch_model.h"
 #include "isotone/tools.h"
 

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "config/config.h"
-#include "engine/execution_patch.h"
+#include "engine/load/execution_patch.h"
 #include "isotone/error.h"
 
 namespace isotone {

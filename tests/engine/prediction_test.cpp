@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "engine/draft_cases.h"
-#include "engine/request.h"
+#include "engine/reply/request.h"
 #include "fixtures/fixtures.h"
 #include "sampling/diagnostics.h"
 

@@ -6,7 +6,7 @@
 
 #include "engine/draft_cases.h"
 #include "engine/gpu_stand_in.h"
-#include "engine/request.h"
+#include "engine/reply/request.h"
 #include "fixtures/fixtures.h"
 #include "fixtures/scratch_model.h"
 

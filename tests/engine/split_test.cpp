@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "backend/cpu/cpu.h"
-#include "engine/split_executor.h"
+#include "engine/load/split_executor.h"
 #include "fixtures/fixtures.h"
 
 namespace isotone {

@@ -1,10 +1,11 @@
 // Loads a model into a budget that is exact to the byte, so that even a tiny one has weights that do not fit.
 #pragma once
 
-#include "engine/device.h"
+#include "engine/load/device.h"
+#include "engine/load/runtime.h"
+#include "engine/load/tenants.h"
 #include "engine/memory/opening.h"
 #include "engine/model_state.h"
-#include "engine/tenants.h"
 
 namespace isotone {
 

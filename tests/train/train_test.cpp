@@ -8,10 +8,10 @@
 #include "engine/scratch_folder.h"
 #include "isotone/training.h"
 #include "isotone/training_run.h"
-#include "train/learner.h"
 #include "train/messages.h"
 #include "train/random.h"
 #include "train/tensors.h"
+#include "train/token_trainer.h"
 
 namespace isotone::training {
 namespace {
@@ -33,7 +33,7 @@ std::vector<TokenSequence> some_sequences() {
 }
 
 // A new adapter's `up` is zero, and with it the gradient of its `down`.
-void disturb(Learner& learner) {
+void disturb(TokenTrainer& learner) {
   Random random(3, 0);
   for (auto& [name, tensor] : learner.parameters().tensors()) {
     for (float& value : tensor.values) value += 0.02F * random.uniform();
@@ -56,7 +56,7 @@ class Families : public testing::TestWithParam<const char*> {};
 
 TEST_P(Families, LossesAreTheEnginesAndGradientsPassFiniteDifferences) {
   const Model model = load(GetParam(), {{"compute.activationDtype", "f32"}, {"kvcache.kvDtype", "f32"}});
-  Learner learner(model, {});
+  TokenTrainer learner(model, {});
   const std::vector<TokenSequence> sequences = some_sequences();
   const std::vector<float> logits = model.logits(sequences[0].ids);
   double served = 0;
@@ -101,8 +101,8 @@ INSTANTIATE_TEST_SUITE_P(Trainer, Families,
                          testing::Values("llama-gguf", "qwen3", "gpt2", "gemma2", "gemma4", "granite"));
 
 TEST(Trainer, SharedRowsAndNarrowProductsLeaveTheGradientAlone) {
-  Learner exact(load("qwen2", {{"compute.activationDtype", "f32"}}), {});
-  Learner narrow(load("qwen2"), {});
+  TokenTrainer exact(load("qwen2", {{"compute.activationDtype", "f32"}}), {});
+  TokenTrainer narrow(load("qwen2"), {});
   disturb(exact);
   disturb(narrow);
   const std::vector<TokenSequence> sequences = some_sequences();
@@ -117,7 +117,7 @@ TEST(Trainer, SharedRowsAndNarrowProductsLeaveTheGradientAlone) {
 
 TEST(Trainer, RecomputingLayersAndStoppingEarlyKeepTheBits) {
   const Model model = load("gemma4");
-  Learner learner(model, {});
+  TokenTrainer learner(model, {});
   disturb(learner);
   const std::vector<TokenSequence> sequences = some_sequences();
   const NamedTensors all = learner.gradients(sequences).second;
@@ -153,7 +153,7 @@ TEST(Trainer, RefusesOtherModelsByTheirOperation) {
 
 TEST(Trainer, LearnsOnlyAnswersAfterExactlyTheServedPrompt) {
   const Model model = load("qwen2");
-  const Learner learner(model, {});
+  const TokenTrainer learner(model, {});
   const std::vector<Message> messages{
       {"user", "Hi"}, {"assistant", "a<|im_end|>b"}, {"user", "So"}, {"assistant", "c"}};
   std::string learned;

@@ -100,14 +100,14 @@ void DiskCache::save(const Sequence& sequence, int since, bool ended) {
 }
 
 void DiskCache::write_tasks() {
-  const auto attempt = [this](const Work& work) {
+  const auto noting_faults = [this](const Work& work) {
     try {
       work();
     } catch (const std::exception& error) {
       note_fault(error.what());
     }
   };
-  attempt([this] { folder_.trim(0); });
+  noting_faults([this] { folder_.trim(0); });
   for (;;) {
     std::unique_lock lock(mutex_);
     queued_.wait(lock, [this] { return closing_ || !tasks_.empty(); });
@@ -115,8 +115,8 @@ void DiskCache::write_tasks() {
     const Task task = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();
-    attempt([&] { write(task); });
-    attempt([this] { write_prefill_rate(); });
+    noting_faults([&] { write(task); });
+    noting_faults([this] { write_prefill_rate(); });
   }
 }
 
@@ -164,7 +164,7 @@ bool DiskCache::write_pieces(Writing& writing, int position, const std::vector<P
     }
   }
   const int64_t batch_size =
-      std::max<int64_t>(1, kBatchBytes / std::max({part_bytes_[0], part_bytes_[1], int64_t{1}}));
+      std::max<int64_t>(1, kDiskBatchBytes / std::max({part_bytes_[0], part_bytes_[1], int64_t{1}}));
   for (std::span<const Piece> left = missing; !left.empty();) {
     const std::span<const Piece> batch = left.first(std::min(batch_size, std::ssize(left)));
     left = left.subspan(batch.size());

@@ -93,8 +93,6 @@ class DiskCache {
 
   // Fewer positions than this are not worth a file, or reading one.
   static constexpr int kLeastPositions = 32;
-  // Copying this much holds up the next step for a few milliseconds.
-  static constexpr int64_t kBatchBytes = 32 << 20;
 
   Host host_;
   StateShape shape_;

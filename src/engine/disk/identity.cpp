@@ -11,7 +11,7 @@
 #include "cache/checksum.h"
 #include "cache/entry_folder.h"
 #include "config/config.h"
-#include "engine/kv_choice.h"
+#include "engine/load/kv_choice.h"
 #include "formats/checkpoint.h"
 #include "formats/rdrr/manifest.h"
 #include "program/kv_layout.h"

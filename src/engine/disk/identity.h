@@ -15,6 +15,9 @@ class Config;
 class EntryFolder;
 struct Program;
 
+// Copying this much to or from the disk holds up the next step for a few milliseconds.
+constexpr int64_t kDiskBatchBytes = 32 << 20;
+
 struct DiskOptions {
   std::string folder;  // empty for no disk cache
   int64_t max_bytes = 0;

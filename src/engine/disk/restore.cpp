@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/disk/disk_cache.h"
 #include "base/stopwatch.h"
+#include "engine/disk/disk_cache.h"
 
 namespace isotone {
 
@@ -56,7 +56,7 @@ int DiskCache::restore_batch(const PieceKeys& keys, int& target, int reached,
   const int begin = held.known == target ? target : held.known / kBlockPositions * kBlockPositions;
   const int64_t left = bytes_of(block_pieces(begin, target)) + bytes_of(state_pieces(shape_, target));
   if (!rates_.favours_reading(left, held.resumable, target)) return target = 0;
-  const int64_t blocks = std::max<int64_t>(1, kBatchBytes / std::max<int64_t>(1, part_bytes_[0]));
+  const int64_t blocks = std::max<int64_t>(1, kDiskBatchBytes / std::max<int64_t>(1, part_bytes_[0]));
   const auto end = static_cast<int>(std::min<int64_t>(target, begin + blocks * kBlockPositions));
   const bool last = end == target;
   std::vector<Piece> pieces = block_pieces(begin, end);

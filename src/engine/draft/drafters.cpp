@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "engine/device.h"
+#include "engine/load/device.h"
 #include "formats/checkpoint.h"
 
 namespace isotone {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "engine/draft/drafter.h"
-#include "engine/loading.h"
+#include "engine/load/runtime.h"
 #include "model/prediction.h"
 
 namespace isotone {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/copies.h"
 #include "engine/draft/look_up.h"
 #include "sampling/diagnostics.h"
 

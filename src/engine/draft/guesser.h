@@ -5,7 +5,7 @@
 
 #include "engine/draft/drafter.h"
 #include "engine/job.h"
-#include "engine/loading.h"
+#include "engine/load/runtime.h"
 
 namespace isotone {
 

@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "engine/gpu_layers.h"
+#include "engine/load/gpu_layers.h"
 #include "engine/memory/account.h"
 
 namespace isotone {

@@ -4,10 +4,11 @@
 
 #include "backend/cpu/footprint.h"
 #include "base/arithmetic.h"
-#include "engine/device.h"
-#include "engine/gpu_layers.h"
-#include "engine/kv_choice.h"
-#include "engine/loading.h"
+#include "engine/disk/identity.h"
+#include "engine/load/device.h"
+#include "engine/load/gpu_layers.h"
+#include "engine/load/kv_choice.h"
+#include "engine/load/loading.h"
 #include "model/embedding_settings.h"
 
 namespace isotone {
@@ -181,7 +182,7 @@ std::vector<MemoryUse> Layout::uses() const {
   }
   if (demand_.capacity.shared && !settings.cache_directory.empty()) {
     // One batch is written while another is read, and each has its checksum taken through a mapping.
-    const int64_t batch = std::max(32 * kMebibyte, parts_.block + parts_.window_block) + parts_.slot;
+    const int64_t batch = std::max(kDiskBatchBytes, parts_.block + parts_.window_block) + parts_.slot;
     uses.push_back({"the disk cache's buffers", false, 3 * batch, batch});
   }
   for (const Tenant& tenant : demand_.capacity.tenants) {
@@ -204,28 +205,6 @@ int64_t Layout::host_bytes() const {
   int64_t bytes = 0;
   for (const MemoryUse& use : uses()) bytes += use.on_device == demand_.on_gpu ? 0 : use.bytes;
   return bytes;
-}
-
-Tenant draft_tenant(const Program& program, const Settings& settings, int multiprocessors) {
-  const Capacity capacity{.context = kBlockPositions};
-  // A tiered store is never larger than f16.
-  const KvStore store = read_kv_store(settings);
-  const Demand demand{.program = program,
-                      .capacity = capacity,
-                      .settings = settings,
-                      .on_gpu = is_gpu(settings.device),
-                      .threads = choose_threads(settings),
-                      .store = store.kind == KvStore::Kind::tiered ? KvStore() : store,
-                      .multiprocessors = multiprocessors};
-  const Layout layout(demand, capacity.context, wanted_chunk(demand));
-  const Footprint& footprint = layout.footprint();
-  const int64_t shared = demand.on_gpu ? cuda_shared_bytes(multiprocessors) : 0;
-  // With so short a context there is no window pool, so every layer counts for every position.
-  return {.name = "the draft model",
-          .bytes = layout.device_bytes() - shared + footprint.matrices + footprint.head +
-                   footprint.embedding + footprint.experts,
-          .position_bytes = divide_up<int64_t>(layout.parts().block, kBlockPositions),
-          .on_device = true};
 }
 
 }  // namespace isotone

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/cuda/cuda.h"
-#include "engine/cache_state.h"
+#include "engine/memory/cache_budget.h"
 #include "engine/memory/placing.h"
 #include "program/split.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "engine/device.h"
-#include "engine/gpu_layers.h"
-#include "engine/kv_choice.h"
-#include "engine/loading.h"
+#include "engine/load/device.h"
+#include "engine/load/gpu_layers.h"
+#include "engine/load/kv_choice.h"
+#include "engine/load/loading.h"
 #include "system/resources.h"
 
 namespace isotone {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/expert_settings.h"
+#include "engine/load/expert_settings.h"
 
 namespace isotone {
 

@@ -5,13 +5,14 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "engine/device.h"
-#include "engine/gpu_layers.h"
-#include "engine/loading.h"
+#include "engine/embed/pooler.h"
+#include "engine/load/device.h"
+#include "engine/load/gpu_layers.h"
+#include "engine/load/kind.h"
+#include "engine/load/runtime.h"
+#include "engine/load/tenants.h"
 #include "engine/memory/opening.h"
 #include "engine/plan/measure.h"
-#include "engine/pooler.h"
-#include "engine/tenants.h"
 #include "system/resources.h"
 
 namespace isotone {

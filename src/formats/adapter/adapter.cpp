@@ -4,9 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
-#include <fstream>
+#include <ostream>
 #include <random>
 
 #include "base/fail.h"
@@ -20,6 +19,7 @@
 #include "formats/safetensors_writer.h"
 #include "formats/tensor_table.h"
 #include "system/mapped_file.h"
+#include "system/whole_file.h"
 
 namespace isotone {
 namespace {
@@ -90,18 +90,9 @@ Adapter read_adapter(const std::string& path) {
   return read_gguf_adapter(path);
 }
 
-void write_whole(const fs::path& path, std::string_view bytes) {
-  const fs::path draft = fmt::format("{}.{:08x}.part", path.string(), std::random_device()());
-  errno = EIO;
-  std::ofstream file(draft, std::ios::binary);
-  file.write(bytes.data(), std::ssize(bytes));
-  file.close();
-  std::error_code error(file ? 0 : errno, std::generic_category());
-  if (!error) fs::rename(draft, path, error);
-  if (!error) return;
-  std::error_code ignored;
-  fs::remove(draft, ignored);
-  fail("cannot write {}: {}", path.string(), error.message());
+void publish(const fs::path& path, std::string_view bytes) {
+  write_whole(path, fmt::format("{}.{:08x}.part", path.string(), std::random_device()()),
+              [&](std::ostream& file) { file << bytes; });
 }
 
 }  // namespace
@@ -143,8 +134,8 @@ void Adapter::save(const std::string& folder) const {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail("cannot make the folder {}: {}", folder, error.message());
-  write_whole(fs::path(folder) / kWeightsFile, safetensors_bytes(tensors()));
-  write_whole(fs::path(folder) / kConfigFile, config());
+  publish(fs::path(folder) / kWeightsFile, safetensors_bytes(tensors()));
+  publish(fs::path(folder) / kConfigFile, config());
 }
 
 }  // namespace isotone

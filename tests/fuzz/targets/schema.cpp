@@ -3,7 +3,7 @@
 #include <optional>
 #include <random>
 
-#include "engine/reply_grammar.h"
+#include "engine/reply/reply_grammar.h"
 #include "fuzz/targets/targets.h"
 #include "grammar/budget.h"
 #include "grammar/matcher.h"
