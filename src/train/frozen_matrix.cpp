@@ -140,15 +140,15 @@ void FrozenMatrix::multiply_as_served(Workers& workers, bool exact, const Grid& 
     kernel.encoding.encode(input.row(row), 0, input.width, operand, row, input.rows);
   });
   for_each_tile(workers, input, output, [&](const Tile& tile, Memory& memory) {
-    kernel.tiled({.weights = pack(tile.first, tile.count, memory),
-                  .panels = tile.panels(),
-                  .blocks = divide_up(input.width, cpu::panel_layout(matrix_.type()).block_values),
-                  .operand = operand,
-                  .operand_rows = input.rows,
-                  .first_token = tile.first_token,
-                  .tokens = tile.tokens,
-                  .sums = output.row(tile.first_token) + tile.first,
-                  .sums_stride = static_cast<int>(output.stride())});
+    kernel.multiply({.weights = pack(tile.first, tile.count, memory),
+                     .panels = tile.panels(),
+                     .blocks = divide_up(input.width, cpu::panel_layout(matrix_.type()).block_values),
+                     .operand = operand,
+                     .operand_rows = input.rows,
+                     .first_token = tile.first_token,
+                     .tokens = tile.tokens,
+                     .sums = output.row(tile.first_token) + tile.first,
+                     .sums_stride = static_cast<int>(output.stride())});
   });
 }
 

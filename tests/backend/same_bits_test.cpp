@@ -78,7 +78,9 @@ TEST(CpuKernelSets, AllGiveTheSameBitsOnEveryArchitecture) {
     const Logits expected = run("portable");
     portable.insert(portable.end(), expected.begin(), expected.end());
     for (const std::string& set : usable_cpu_kernel_sets()) {
-      if (set == "portable" || (set == "avx512-bf16" && type.type == DType::bf16)) continue;
+      const bool has_own_arithmetic = type.type == DType::bf16 ? set == "avx512-bf16" || set == "amx"
+                                                               : set == "amx" && type.block_values == 256;
+      if (set == "portable" || has_own_arithmetic) continue;
       EXPECT_TRUE(same_bits(run(set), expected)) << set << ", " << type.name;
     }
   }

@@ -16,7 +16,7 @@ std::vector<Target> targets() {
                    .make = &make_cpu_executor,
                    .skip_reason = runs ? "" : "this processor lacks " + name,
                    .quantised_error = 1e-2,
-                   .bf16_error = name == "avx512-bf16" ? 4e-3 : 0});
+                   .bf16_error = name == "avx512-bf16" || name == "amx" ? 4e-3 : 0});
   }
   const std::vector<std::string> on_gpu = usable_cuda_kernel_sets();
   for (const std::string& name : known_cuda_kernel_sets()) {

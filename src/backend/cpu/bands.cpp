@@ -9,7 +9,9 @@ namespace isotone::cpu {
 
 void cut_bands(const BandOptions& options, std::vector<int>& bounds) {
   const bool tiled = options.tokens >= kTiledFromTokens;
-  const int most = (tiled ? kTiledRows : kStreamedRows) / options.matrices;
+  const int fitting =
+      (kSumsScratchFloats / std::max(options.tokens, 1) - kRowPadding) / kTiledRows * kTiledRows;
+  const int most = (tiled ? kTiledRows : std::min(fitting, kStreamedRows)) / options.matrices;
   // A streamed band needs a panel for each stream.
   const int least = std::min(tiled ? 2 * kChunk : 8 * kPanelRows,
                              round_up(divide_up(options.rows, options.threads), kChunk));

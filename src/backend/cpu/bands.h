@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "backend/cpu/weights.h"
+#include "backend/cpu/kernel_set.h"
 
 namespace isotone::cpu {
 
@@ -13,7 +13,6 @@ constexpr int kTiledRows = 256;
 constexpr int kStreamedRows = 4096;
 constexpr int kRowPadding = 16;  // keeps tokens' sums out of each other's cache sets
 constexpr int kSumsScratchFloats = kTaskTokens * (kTiledRows + kRowPadding);
-static_assert(kTiledFromTokens * (kStreamedRows + kRowPadding) <= kSumsScratchFloats);
 
 struct BandOptions {
   int rows = 0;      // a multiple of kChunk

@@ -30,12 +30,16 @@ struct Buffer {
 
   // `first` is a multiple of kChunk, and so is `count` unless it ends the row.
   void commit(int index, int first, int count, const float* values) const {
-    for (const Operand& operand : operands)
-      operand.encoding.encode(values, first, count, operand.data, index, rows);
+    for (const Operand& operand : operands) {
+      if (!operand.encoding.whole_rows)
+        operand.encoding.encode(values, first, count, operand.data, index, rows);
+    }
   }
 
-  // Asks for an encoded form, and gives its index in `operands`.
+  // Asks for an encoded form, and gives its index in `operands`. One of whole rows is left to its reader, who
+  // makes it from the floats.
   int want(const Encoding& encoding) {
+    keeps_floats = keeps_floats || encoding.whole_rows;
     int index = 0;
     while (index < std::ssize(operands) && operands[index].encoding.encode != encoding.encode) ++index;
     if (index == std::ssize(operands)) operands.push_back({.encoding = encoding});

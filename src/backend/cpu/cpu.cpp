@@ -22,6 +22,8 @@ std::vector<NamedSet> usable_sets() {
   // On Intel's cores the BF16 dot product is no faster than two f32 multiply-adds, and less exact.
   if (features.avx512_bf16)
     sets.insert(features.amd ? sets.begin() : sets.end(), {"avx512-bf16", &cpu::avx512_bf16_kernels()});
+  if (features.amx) sets.push_back({"amx", &cpu::amx_kernels()});
+  if (features.avx2_vnni) sets.push_back({"avx2-vnni", &cpu::avx2_vnni_kernels()});
   if (features.avx2) sets.push_back({"avx2", &cpu::avx2_kernels()});
 #elif defined(__aarch64__)
   if (features.neon_dot) sets.push_back({"neon", &cpu::neon_kernels()});
@@ -39,7 +41,13 @@ std::vector<std::string> usable_cpu_kernel_sets() {
 }
 
 std::vector<std::string> known_cpu_kernel_sets() {
-  return {"avx512-bf16", "avx512-vnni", "avx2", "neon", "portable"};
+  return {"amx", "avx512-bf16", "avx512-vnni", "avx2-vnni", "avx2", "neon", "portable"};
+}
+
+cpu::KernelSet cpu::with_products(KernelSet base, FindProduct product, FindProduct row_product) {
+  base.product = product;
+  base.row_product = row_product != nullptr ? row_product : product;
+  return base;
 }
 
 const cpu::KernelSet& cpu::find_kernel_set(const std::string& name) {

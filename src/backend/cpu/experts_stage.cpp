@@ -181,7 +181,7 @@ class ExpertsStage {
       job.weights = matrix.panel(first);
       job.panels = round_up(count, kChunk) / kPanelRows;
       job.blocks = matrix.blocks();
-      (job.tokens >= kTiledFromTokens ? part.kernel.tiled : part.kernel.streamed)(job);
+      part.kernel.multiply(job);
     } else {
       machine_.weights.multiply(part.kernel, weight, first, count, job, worker);
     }

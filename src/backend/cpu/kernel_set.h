@@ -20,6 +20,7 @@ constexpr int kChunk = 32;
 struct Encoding {
   int stretch_values = 0;
   int stretch_bytes = 0;
+  bool whole_rows = false;  // a scale spans several chunks, so only whole rows can be encoded
   // Writes columns [first, first + count) of one of the operand's `rows` rows. `first` is a multiple
   // of kChunk, and a last partial chunk is padded with zeros.
   void (*encode)(const float* values, int first, int count, std::byte* operand, int row, int rows) = nullptr;
@@ -44,12 +45,16 @@ struct Product {
   int sums_stride = 0;
 };
 
-// The two ways give the same bits.
+// From this many tokens on, a product is bound by arithmetic alone, and is cut into tiles that fit the
+// caches.
+constexpr int kTiledFromTokens = 48;
+
 struct ProductKernel {
   Encoding encoding;
-  void (*streamed)(const Product&) = nullptr;  // for a few tokens: bound by memory
-  void (*tiled)(const Product&) = nullptr;     // for many: bound by arithmetic
+  void (*multiply)(const Product&) = nullptr;
 };
+
+using FindProduct = ProductKernel (*)(DType weights, bool f32_activations);
 
 // A KV head's part of a cache block is its keys, [head_dim, position], then its values,
 // [position, padded_dim]. Codes are followed by the keys' scales and the values', each f32 [position].
@@ -151,7 +156,8 @@ struct DeltaJob {
 
 // Optional arrays may be null. An output may be one of the inputs, except in `rotate`.
 struct KernelSet {
-  ProductKernel (*product)(DType weights, bool f32_activations);
+  FindProduct product;
+  FindProduct row_product;  // for a caller that can encode whole rows
 
   // output = factor * (down x input), with `down` as [rank, columns].
   void (*project_down)(const float* down, int rank, int columns, const float* input, float factor,
@@ -180,11 +186,16 @@ struct KernelSet {
   void (*delta_rule)(const DeltaJob& job);
 };
 
+// A set that differs from `base` in its products alone.
+KernelSet with_products(KernelSet base, FindProduct product, FindProduct row_product = nullptr);
+
 const KernelSet& portable_kernels();
 #if defined(__x86_64__)
 const KernelSet& avx2_kernels();
+const KernelSet& avx2_vnni_kernels();
 const KernelSet& avx512_vnni_kernels();
 const KernelSet& avx512_bf16_kernels();
+const KernelSet& amx_kernels();
 #elif defined(__aarch64__)
 const KernelSet& neon_kernels();
 #endif

@@ -44,6 +44,12 @@ class Products {
   void operator()() {
     const int tokens = input_.rows;
     if (tokens == 0) return;
+    for (const Operand& operand : input_.operands) {
+      if (!operand.encoding.whole_rows) continue;
+      for_each_row(machine_, tokens, [&](int row, int /*worker*/) {
+        operand.encoding.encode(input_.row(row), 0, input_.width, operand.data, row, tokens);
+      });
+    }
     adapted_ = machine_.adapters.project_down(machine_.kernels, machine_.pool, input_, of_outputs_, targets_);
     for (const Window& window : windows_) run_window(window, tokens);
   }

@@ -33,8 +33,9 @@ int64_t Machine::want_state(int64_t floats) {
 
 ProductKernel Machine::product_kernel(const Operation& operation, WeightId weight) const {
   const KernelSet& set = operation.kernel_set.empty() ? kernels : find_kernel_set(operation.kernel_set);
-  return set.product(program.weights[weight].matrix.type(),
-                     operation.f32_activations.value_or(options.f32_activations));
+  const auto find = std::holds_alternative<Experts>(operation.action) ? set.product : set.row_product;
+  return find(program.weights[weight].matrix.type(),
+              operation.f32_activations.value_or(options.f32_activations));
 }
 
 std::string Machine::describe(const Operation& operation, WeightId weight) const {

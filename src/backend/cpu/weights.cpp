@@ -160,12 +160,11 @@ void Weights::open(const Window& window) {
 void Weights::multiply(const ProductKernel& kernel, WeightId weight, int first_row, int rows, Product job,
                        int worker) {
   const Entry& entry = entries_[weight];
-  const auto run = job.tokens >= kTiledFromTokens ? kernel.tiled : kernel.streamed;
   if (entry.state == State::packed || entry.state == State::windowed) {
     job.blocks = entry.packed.blocks();
     job.weights = entry.packed.panel(first_row - entry.first_packed_row);
     job.panels = round_up(rows, kChunk) / kPanelRows;
-    return run(job);
+    return kernel.multiply(job);
   }
   std::vector<std::byte>& staging = workers_[worker].staging;
   const Matrix chunk = entry.source.slice_rows(0, 1);
@@ -177,7 +176,7 @@ void Weights::multiply(const ProductKernel& kernel, WeightId weight, int first_r
   for (int done = 0; done < rows; done += kChunk, job.sums += kChunk) {
     const int count = std::min(kChunk, rows - done);
     staged.pack(read(entry, first_row + done, count, worker), 0, count);
-    run(job);
+    kernel.multiply(job);
   }
 }
 

@@ -18,9 +18,6 @@
 
 namespace isotone::cpu {
 
-// From this many tokens on, unpacking a tile once beats unpacking on the way.
-constexpr int kTiledFromTokens = 12;
-
 class WeightStream;
 
 // Some of a stage's rows, whose weights are at hand together.

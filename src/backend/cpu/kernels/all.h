@@ -11,19 +11,17 @@
 namespace isotone::cpu {
 namespace {
 
-template <size_t kIndex = 0>
-ProductKernel find_product(DType type, bool f32_activations) {
-  constexpr auto kType = static_cast<DType>(kIndex);
-  if constexpr (kIndex + 1 < kDTypes.size()) {
-    if (type != kType) return find_product<kIndex + 1>(type, f32_activations);
-  }
-  if constexpr (is_quantised(kType)) {
-    if (f32_activations) return product_kernel<Widened<Format<kType>>, false>();
-  }
-  return product_kernel<Format<kType>>();
+inline ProductKernel find_product(DType type, bool f32_activations) {
+  return with_format(type, [=]<class Weights>(Weights) {
+    if constexpr (is_quantised(Weights::kType)) {
+      if (f32_activations) return product_kernel<Widened<Weights>, false>();
+    }
+    return product_kernel<Weights>();
+  });
 }
 
-constexpr KernelSet kKernels{.product = &find_product<>,
+constexpr KernelSet kKernels{.product = &find_product,
+                             .row_product = &find_product,
                              .project_down = &project_down,
                              .project_up = &project_up,
                              .add = &add,

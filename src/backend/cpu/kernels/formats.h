@@ -59,22 +59,21 @@ ISOTONE_INLINE void set_scale_and_minimum(Block<kType> block, int index, Piece& 
     fields[i] = index < 4 ? bits(block.word(i), shift, 63)
                           : bits(block.word(2), shift + 4 * i, 15) | bits(block.word(i), shift + 2, 48);
   }
-  piece.set_group(0, block.half(0) * to_floats(fields[0]), -(block.half(1) * to_floats(fields[1])));
+  piece.set_steps(0, {block.half(0), fields[0]}, {block.half(1), fields[1]});
 }
 
 template <DType kType>
 struct Format;
 
 // Opens Format<DType::type>: the braces that follow fill `piece` from piece `index` of `block`.
-#define ISOTONE_FORMAT(type, ...)                                                                 \
-  template <>                                                                                     \
-  struct Format<DType::type> {                                                                    \
-    static constexpr DType kType = DType::type;                                                   \
-    using Rule = __VA_ARGS__;                                                                     \
-    static ISOTONE_INLINE void unpack(Block<kType> block, int index, Rule::Piece& piece);         \
-  };                                                                                              \
-  ISOTONE_INLINE void Format<DType::type>::unpack(Block<kType> block, [[maybe_unused]] int index, \
-                                                  Rule::Piece& piece)
+#define ISOTONE_FORMAT(type, ...)                                                  \
+  template <>                                                                      \
+  struct Format<DType::type> {                                                     \
+    static constexpr DType kType = DType::type;                                    \
+    using Rule = __VA_ARGS__;                                                      \
+    static ISOTONE_INLINE void unpack(Block<kType> block, int index, auto& piece); \
+  };                                                                               \
+  ISOTONE_INLINE void Format<DType::type>::unpack(Block<kType> block, [[maybe_unused]] int index, auto& piece)
 
 ISOTONE_FORMAT(f32, FineFloatRule) {
   ISOTONE_UNROLL
@@ -128,8 +127,7 @@ ISOTONE_FORMAT(q2_k, IntegerRule<2, true, 0, 3>) {
   ISOTONE_UNROLL
   for (int group = 0; group < 2; ++group) {
     const Words fields = block.word(index / 2) >> (index % 2 * 16 + group * 8);
-    piece.set_group(group, block.half(0) * to_floats(fields & 15),
-                    -(block.half(1) * to_floats(bits(fields, 4, 15))));
+    piece.set_steps(group, {block.half(0), fields & 15}, {block.half(1), bits(fields, 4, 15)});
   }
 }
 
@@ -144,7 +142,7 @@ ISOTONE_FORMAT(q3_k, IntegerRule<2, false, 4, 7>) {
     const int j = 2 * index + group;
     const Words scale = bits(block.word(j / 4 % 2), j % 4 * 8 + j / 8 * 4, 15) |
                         bits(block.word(2), j % 4 * 8 + j / 4 * 2 - 4, 48);
-    piece.set_group(group, block.half(0) * to_floats(scale - 32));
+    piece.set_steps(group, {block.half(0), scale - 32});
   }
 }
 
@@ -175,7 +173,7 @@ ISOTONE_FORMAT(q6_k, IntegerRule<2, false, 32, 63>) {
   ISOTONE_UNROLL
   for (int group = 0; group < 2; ++group) {
     const Ints scale = as<Ints>(block.word(index / 2) << (24 - index % 2 * 16 - group * 8)) >> 24;
-    piece.set_group(group, block.half(0) * to_floats(as<Words>(scale)));
+    piece.set_steps(group, {block.half(0), as<Words>(scale)});
   }
 }
 
@@ -190,7 +188,7 @@ ISOTONE_FORMAT(iq4_xs, ByteRule) {
   for (int i = 0; i < 8; ++i) piece.codes[i] = iq4_codes(nibbles(block, 1 + 4 * index, i));
   const Words scale =
       bits(block.word(0), 4 * index, 15) | bits(load_shorts(block.field16(1)), 2 * index - 4, 48);
-  piece.set_group(0, block.half(0) * to_floats(scale - 32));
+  piece.set_steps(0, {block.half(0), scale - 32});
 }
 
 ISOTONE_FORMAT(mxfp4, IntegerRule<1, false, 12, 31>) {
@@ -203,6 +201,16 @@ ISOTONE_FORMAT(mxfp4, IntegerRule<1, false, 12, 31>) {
 }
 
 #undef ISOTONE_FORMAT
+
+// Gives choose(Format<type>()).
+template <size_t kIndex = 0, class Choose>
+ProductKernel with_format(DType type, Choose choose) {
+  constexpr auto kType = static_cast<DType>(kIndex);
+  if constexpr (kIndex + 1 < kDTypes.size()) {
+    if (type != kType) return with_format<kIndex + 1>(type, choose);
+  }
+  return choose(Format<kType>());
+}
 
 // A quantised format against f32 activations.
 template <class Quantised>

@@ -49,5 +49,13 @@ void decode_row(const std::byte* operand, int row, int rows, int count, float* v
     reinterpret_cast<const Input*>(operand)[input_index<Input>(piece, row, rows)].get(values);
 }
 
+template <class Input>
+constexpr Encoding encoding_of() {
+  return {.stretch_values = Input::kValues * Input::kPerStretch,
+          .stretch_bytes = sizeof(Input) * Input::kPerStretch,
+          .encode = &encode_row<Input>,
+          .decode = &decode_row<Input>};
+}
+
 }  // namespace
 }  // namespace isotone::cpu

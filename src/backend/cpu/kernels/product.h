@@ -117,17 +117,17 @@ void multiply_tiled(const Product& job) {
   }
 }
 
+// Every loop order gives the same bits.
+template <class Weights>
+void multiply_any(const Product& job) {
+  (job.tokens < kTiledFromTokens ? multiply_streamed<Weights> : multiply_tiled<Weights>)(job);
+}
+
 template <class Weights, bool kStreamed = true>
 ProductKernel product_kernel() {
-  using Input = typename Weights::Rule::Input;
-  ProductKernel kernel{.encoding = {.stretch_values = Input::kValues * Input::kPerStretch,
-                                    .stretch_bytes = sizeof(Input) * Input::kPerStretch,
-                                    .encode = &encode_row<Input>,
-                                    .decode = &decode_row<Input>},
-                       .streamed = &multiply_tiled<Weights>,
-                       .tiled = &multiply_tiled<Weights>};
-  if constexpr (kStreamed) kernel.streamed = &multiply_streamed<Weights>;
-  return kernel;
+  constexpr Encoding kEncoding = encoding_of<typename Weights::Rule::Input>();
+  if constexpr (kStreamed) return {kEncoding, &multiply_any<Weights>};
+  return {kEncoding, &multiply_tiled<Weights>};
 }
 
 }  // namespace

@@ -14,6 +14,33 @@ namespace {
 constexpr float kBias = 0x1.8p23F;
 constexpr uint32_t kBiasBits = 0x4B400000;
 
+// Turns activations into int8 within +-127.
+struct ByteScale {
+  float step;
+  float inverse;
+
+  ISOTONE_INLINE Words codes(const float* values) const {
+    return as<Words>(fma(load<Floats>(values), splat(inverse), splat(kBias))) - kBiasBits;
+  }
+};
+
+template <int kCount>
+ISOTONE_INLINE ByteScale byte_scale(const float* values) {
+  // As integers, magnitudes keep their order and NaN is the largest, so it reaches the scale.
+  Ints magnitudes{};
+  ISOTONE_UNROLL
+  for (int i = 0; i < kCount; i += kLanes) magnitudes = max(magnitudes, load<Ints>(values + i) & 0x7FFFFFFF);
+  const auto largest = as<float>(max_lane(magnitudes));
+  return {largest / 127, largest > 1e-30F && largest < __builtin_inff() ? 127 / largest : 0};
+}
+
+template <int kCount>
+ISOTONE_INLINE void widen_bytes(const uint32_t* words, float step, float* values) {
+  ISOTONE_UNROLL
+  for (int i = 0; i < kCount; i += kLanes)
+    store(values + i, to_floats((load_bytes(words + i / 4) ^ 128) - 128) * step);
+}
+
 // Thirty-two activations as int8 within +-127, for weights whose codes have `kOffset` added.
 template <int kGroups, bool kMinima, int kOffset>
 struct Int8Input {
@@ -28,35 +55,31 @@ struct Int8Input {
 
   ISOTONE_INLINE void set(const float* values) {
     constexpr int kVectors = kValues / kLanes;
-    // As integers, magnitudes keep their order and NaN is the largest, so it reaches the scale.
-    Ints magnitudes{};
-    ISOTONE_UNROLL
-    for (int i = 0; i < kValues; i += kLanes)
-      magnitudes = max(magnitudes, load<Ints>(values + i) & 0x7FFFFFFF);
-    const auto largest = as<float>(max_lane(magnitudes));
-    const float step = largest / 127;
-    const Floats inverse = splat(largest > 1e-30F && largest < __builtin_inff() ? 127 / largest : 0);
+    const ByteScale found = byte_scale<kValues>(values);
     Words sums[kGroups] = {};
     ISOTONE_UNROLL
     for (int i = 0; i < kVectors; ++i) {
-      const Words codes =
-          as<Words>(fma(load<Floats>(values + i * kLanes), inverse, splat(kBias))) - kBiasBits;
+      const Words codes = found.codes(values + i * kLanes);
       store_bytes(words + i * kLanes / 4, codes);
       sums[i * kGroups / kVectors] += codes;
     }
-    scale = step;
+    scale = found.step;
     ISOTONE_UNROLL
     for (int group = 0; group < kGroups; ++group) {
       const auto sum = static_cast<int32_t>(sum_lanes(sums[group]));
-      terms[group] = kMinima ? as<uint32_t>(step * static_cast<float>(sum)) : kBiasBits - kOffset * sum;
+      terms[group] = kMinima ? as<uint32_t>(found.step * static_cast<float>(sum)) : kBiasBits - kOffset * sum;
     }
   }
 
-  ISOTONE_INLINE void get(float* values) const {
-    ISOTONE_UNROLL
-    for (int i = 0; i < kValues; i += kLanes)
-      store(values + i, to_floats((load_bytes(words + i / 4) ^ 128) - 128) * scale);
-  }
+  ISOTONE_INLINE void get(float* values) const { widen_bytes<kValues>(words, scale, values); }
+};
+
+// A k-quant's scale or minimum for one group: a small integer, times a unit that its block shares.
+struct Steps {
+  Floats unit;
+  Words count;
+
+  ISOTONE_INLINE Floats value() const { return unit * to_floats(count); }
 };
 
 // Quantised weights. A piece is 32 weights in `kGroups` groups, each weight being
@@ -79,6 +102,11 @@ struct IntegerRule {
       // Exact, since no format's scale has more than 19 significant bits.
       shifts[group] = scale * -kBias;
       if constexpr (kMinima) minima[group] = minimum;
+    }
+
+    // The minimum is subtracted.
+    ISOTONE_INLINE void set_steps(int group, Steps scale, Steps minimum = Steps{}) {
+      set_group(group, scale.value(), -minimum.value());
     }
   };
 

@@ -42,11 +42,7 @@ ProductKernel find_product(DType type, bool f32_activations) {
 }  // namespace
 
 const KernelSet& avx512_bf16_kernels() {
-  static const KernelSet kernels = [] {
-    KernelSet set = avx512_vnni_kernels();
-    set.product = &find_product;
-    return set;
-  }();
+  static const KernelSet kernels = with_products(avx512_vnni_kernels(), &find_product);
   return kernels;
 }
 

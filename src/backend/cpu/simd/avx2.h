@@ -1,4 +1,4 @@
-// The primitives for AVX2 with FMA and F16C; portable.h says what each one means.
+// The primitives for AVX2 with FMA and F16C, and with or without VNNI; portable.h says what each one means.
 #pragma once
 
 #include "backend/cpu/simd/x86.h"
@@ -14,12 +14,8 @@ constexpr int kLanes = 8;
 namespace isotone::cpu {
 namespace {
 
-constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 3};
 constexpr TileShape kFloatTile{.vectors = 2, .tokens = 6};
-// With eight streams, a Zen 3 reads a third slower.
-constexpr StreamShape kStreamShape{.streams = 4, .bytes_ahead = 512};
 constexpr int kAttentionVectors = 2;
-constexpr bool kUnsignedBytes = false;
 
 ISOTONE_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 ISOTONE_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
@@ -66,6 +62,34 @@ ISOTONE_INLINE Words look_up(const int8_t* table, Words codes) {
       _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), as<__m256i>(codes)));
 }
 
+#if defined(__AVXVNNI__)
+
+constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 4};
+constexpr StreamShape kStreamShape{.streams = 2, .bytes_ahead = 6144, .locality = 2};
+constexpr bool kUnsignedBytes = true;
+
+constexpr int dot_run(int /*max_code*/) { return 8; }
+
+template <int kMaxCode>
+ISOTONE_INLINE Words dot_add(Words run, Words codes, Words activations) {
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(run) : "x"(codes), "x"(activations));
+  return run;
+}
+
+template <int kMaxCode>
+ISOTONE_INLINE Words dot_begin(Words sum, Words codes, Words activations) {
+  return dot_add<kMaxCode>(sum, codes, activations);
+}
+
+ISOTONE_INLINE Words dot_end(Words /*sum*/, Words run) { return run; }
+
+#else
+
+constexpr TileShape kIntegerTile{.vectors = 2, .tokens = 3};
+// With eight streams, a Zen 3 reads a third slower.
+constexpr StreamShape kStreamShape{.streams = 4, .bytes_ahead = 512};
+constexpr bool kUnsignedBytes = false;
+
 // A run is summed in 16-bit lanes, each of which gains at most 2 * 127 * max_code a word.
 constexpr int dot_run(int max_code) {
   return max_code <= 15 ? 8 : max_code <= 31 ? 4 : max_code <= 63 ? 2 : 1;
@@ -94,6 +118,8 @@ ISOTONE_INLINE Words dot_end(Words sum, Words run) {
   asm("" : "+x"(sum));
   return sum;
 }
+
+#endif
 
 }  // namespace
 }  // namespace isotone::cpu
