@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time Isotone and builds of llama.cpp in turn on one GGUF file, and print how they compare.
+"""Time Isotone and builds of llama.cpp in turn on each GGUF file, and print how they compare.
 
     bench/compare.py model.gguf --peer llama.cpp=PATH/llama-bench --peer ik=PATH/llama-bench \\
         --start-peer llama.cpp=PATH/llama-completion -- --set kernelPath=avx2
@@ -15,11 +15,11 @@ import struct
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from statistics import median
 
 from engines import BenchError, Case, Isotone, Peer, Sample, bench_variants, execute, start_variants
-from report import Entry, Limits, fastest, make_entry, make_row, markdown
-from workload import read_workload
+from report import Entry, Limits, Row, cells, fastest, make_entry, make_row, median_limits
+from tables import print_table
+from workload import Workload, read_workload
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 CASES = ["prefill", "decode", "deep", "start"]
@@ -43,10 +43,17 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def parse_arguments(words: list[str]) -> argparse.Namespace:
+def parse_with_extra(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """The words after -- are left for Isotone, as `extra`."""
+    words = sys.argv[1:]
+    split = words.index("--") if "--" in words else len(words)
+    return parser.parse_args(words[:split], argparse.Namespace(extra=tuple(words[split + 1 :])))
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
-    add("model", type=Path)
+    add("models", type=Path, nargs="+")
     for flag, meaning in [
         ("--peer", "a llama-bench"),
         ("--start-peer", "a llama-completion or llama-simple"),
@@ -66,14 +73,14 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("--limit-set", default="", choices=["avx2", "avx512", "neon"], help="whose rate limits prefill")
     add("--isotone", type=program, default=str(BUILD / "isotone"), metavar="PATH")
     add("--ceilings", type=program, default=str(BUILD / "ceilings"), metavar="PATH")
-    add("--json", action="store_true", help="print every figure as JSON")
-    split = words.index("--") if "--" in words else len(words)
-    return parser.parse_args(words[:split], argparse.Namespace(extra=tuple(words[split + 1 :])))
+    add("--json", action="store_true", help="print every figure, as a line of JSON for each model")
+    return parse_with_extra(parser)
 
 
 class Comparison:
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, model: Path) -> None:
         self.args = args
+        self.model = model
         self.ours = Isotone(args.isotone, args.extra)
         self.peers = [variant for peer in args.peer for variant in bench_variants(*peer)]
         self.start_peers = [variant for peer in args.start_peer for variant in start_variants(*peer)]
@@ -102,7 +109,7 @@ class Comparison:
             for turn in range(len(engines)):
                 index = (round_index + turn) % len(engines)
                 engine = engines[index]
-                sample = engine.measure(self.args.model, case, self.args.threads)
+                sample = engine.measure(self.model, case, self.args.threads)
                 samples[index].append(sample)
                 print(case.name, engine.name, *engine.flags, f"-> {sample.figure:.4g}", file=sys.stderr)
         self.entries[case] = [
@@ -110,28 +117,22 @@ class Comparison:
             for engine, taken in zip(engines, samples, strict=True)
         ]
 
-    def limits(self) -> Limits:
-        rates = [sample.operations_per_second for sample in self.limit_samples]
-        return Limits(
-            median(sample.read_bytes_per_second for sample in self.limit_samples),
-            {name: median(rate[name] for rate in rates) for name in rates[0]},
-        )
 
-
-def main() -> None:
-    args = parse_arguments(sys.argv[1:])
+def workload_of(model: Path) -> Workload:
     try:
-        work = read_workload(args.model)
+        return read_workload(model)
     except KeyError as error:
-        raise BenchError(f"{args.model} lacks the setting {error}") from error
+        raise BenchError(f"{model} lacks the setting {error}") from error
     except ValueError as error:
-        raise BenchError(f"cannot read {args.model}: {error}") from error
+        raise BenchError(f"cannot read {model}: {error}") from error
     except (struct.error, OverflowError, MemoryError) as error:
-        raise BenchError(f"{args.model} is truncated or damaged; download it again") from error
+        raise BenchError(f"{model} is truncated or damaged; download it again") from error
 
-    comparison = Comparison(args)
+
+def compare(args: argparse.Namespace, model: Path, work: Workload) -> tuple[list[Row], Limits]:
+    comparison = Comparison(args, model)
     # Untimed, to bring the file into the page cache.
-    comparison.ours.measure(args.model, Case("start"), args.threads)
+    comparison.ours.measure(model, Case("start"), args.threads)
     for case, rounds in [
         (Case("prefill", prompt=args.prompt, repeats=args.repeats), args.rounds),
         (Case("decode", new=args.new, repeats=args.repeats), args.rounds),
@@ -140,14 +141,28 @@ def main() -> None:
     ]:
         if case.name in args.cases:
             comparison.run(case, rounds)
+    limits = median_limits(comparison.limit_samples)
+    return [make_row(*item, work, limits, args.limit_set) for item in comparison.entries.items()], limits
 
-    limits = comparison.limits()
-    rows = [make_row(*item, work, limits, args.limit_set) for item in comparison.entries.items()]
+
+def main() -> None:
+    args = parse_arguments()
+    works = {model: workload_of(model) for model in args.models}
+    results = {model: compare(args, model, work) for model, work in works.items()}
     if args.json:
-        facts = {"version": 1, "model": args.model.name, "threads": args.threads, "workload": asdict(work)}
-        print(json.dumps({**facts, "limits": asdict(limits), "rows": [asdict(r) for r in rows]}, indent=2))
-    else:
-        print(markdown(" ".join([f"{args.model.name}, --threads {args.threads}", *args.extra]), rows, limits))
+        for model, (rows, limits) in results.items():
+            facts = {
+                "version": 1,
+                "model": model.name,
+                "threads": args.threads,
+                "workload": asdict(works[model]),
+            }
+            print(json.dumps({**facts, "limits": asdict(limits), "rows": [asdict(row) for row in rows]}))
+        return
+    all_rows = [(model, row) for model, (rows, _) in results.items() for row in rows]
+    engines = list(dict.fromkeys(entry.engine for _, row in all_rows for entry in row.entries))
+    print_table({"Model": model.stem} | cells(row, engines) for model, row in all_rows)
+    print(f"\nLimits: {median_limits([limits for _, limits in results.values()])}.")
 
 
 if __name__ == "__main__":

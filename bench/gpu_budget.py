@@ -17,6 +17,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tables import Row, figure, print_table
+
 BUILD = Path(__file__).resolve().parents[1] / "build"
 QUERY = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
 NEW_TOKENS = 64
@@ -78,22 +80,23 @@ def main() -> None:
     parser.add_argument("--prompt", type=int, default=2048, help="tokens whose prefill is timed")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Flags | Peak, MiB | Planned | Same bits | Prefill | Decode | Planned |\n" + "|---" * 7 + "|")
-    expected = None
-    for variant in arguments.variants:
+    bits = []
+
+    def row(variant: str) -> Row:
         found = measure(arguments, shlex.split(variant))
-        expected = expected or found["bits"]
-        plan = found["plan"]
-        cells = [
-            f"`{variant}`" if variant else "none",
-            f"{found['peak']:,}",
-            f"{plan['peak_bytes'] >> 20:,}",
-            "yes" if found["bits"] == expected else "no",
-            f"{found['prefill_tokens_per_second']:,.0f}",
-            f"{found['decode_tokens_per_second']:,.1f}",
-            f"{plan['decode_tokens_per_second']:,.1f}",
-        ]
-        print("| " + " | ".join(cells) + " |", flush=True)
+        bits.append(found["bits"])
+        return {
+            "Model": arguments.model.stem,
+            "Flags": f"`{variant}`" if variant else "",
+            "Peak MiB": f"{found['peak']:,}",
+            "Planned MiB": f"{found['plan']['peak_bytes'] >> 20:,}",
+            "Same bits": "yes" if bits[-1] == bits[0] else "no",
+            "Prefill": figure(found["prefill_tokens_per_second"]),
+            "Decode": figure(found["decode_tokens_per_second"]),
+            "Planned decode": figure(found["plan"]["decode_tokens_per_second"]),
+        }
+
+    print_table(map(row, arguments.variants))
 
 
 if __name__ == "__main__":

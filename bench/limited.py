@@ -21,8 +21,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from compare import BUILD, positive, program
+from compare import BUILD, parse_with_extra, positive, program
 from engines import BenchError, execute
+from tables import Row, figure, print_table
 
 GROUPS = Path("/sys/fs/cgroup")
 
@@ -66,7 +67,7 @@ def time_isotone(start: tuple[object, ...], options: argparse.Namespace, prompt:
     if prompt is not None:
         sampling = ("--temperature", 0.8, "--seed", 1, "--ignore-eos", "--draft", "none")
         words = ("run", options.model, prompt, "--raw", "--context", options.context, *sampling)
-    shared = ("-n", options.new_tokens, "--threads", options.threads, "--json", *options.flags)
+    shared = ("-n", options.new_tokens, "--threads", options.threads, "--json", *options.extra)
     output = execute(*start, options.isotone, *words, *shared).output
     result = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
     if prompt is None:
@@ -95,7 +96,7 @@ def time_peer(start: tuple[object, ...], options: argparse.Namespace, prompt: st
     return Speeds(*map(float, rates))
 
 
-def parse_arguments(words: list[str]) -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("model", type=Path)
@@ -108,15 +109,13 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("--rounds", type=positive, default=3)
     add("-p", "--prompt-tokens", type=positive, default=512)
     add("-n", "--new-tokens", type=positive, default=64)
-    split = words.index("--") if "--" in words else len(words)
-    options = parser.parse_args(words[:split])
-    options.flags = words[split + 1 :]
+    options = parse_with_extra(parser)
     options.context = 2 * options.prompt_tokens + options.new_tokens
     return options
 
 
 def main() -> None:
-    options = parse_arguments(sys.argv[1:])
+    options = parse_arguments()
     text = options.text.read_text(encoding="utf-8-sig") if options.text else None
     prompt = text and text[: 4 * options.prompt_tokens].strip()
     engines = {"Isotone": time_isotone} | ({"llama.cpp": time_peer} if options.peer else {})
@@ -132,10 +131,14 @@ def main() -> None:
                 f"{name}: {speeds.prefill:.2f}, {speeds.decode:.2f}; read {gigabytes:.1f} GB", file=sys.stderr
             )
             samples[name].append(speeds)
-    for phase in ("prefill", "decode"):
+
+    def row(phase: str) -> Row:
         rates = {name: median(getattr(one, phase) for one in all) for name, all in samples.items()}
-        ratio = f", ratio {rates['Isotone'] / rates['llama.cpp']:.2f}" if options.peer else ""
-        print(f"{phase}: " + ", ".join(f"{name} {rate:.2f}" for name, rate in rates.items()) + ratio)
+        cells = {"Model": options.model.stem, "Limit, MiB": f"{options.limit:,}", "Test": phase.capitalize()}
+        ratio = {"Ratio": f"{rates['Isotone'] / rates['llama.cpp']:.2f}x"} if options.peer else {}
+        return cells | {name: figure(rate) for name, rate in rates.items()} | ratio
+
+    print_table(map(row, ("prefill", "decode")))
 
 
 if __name__ == "__main__":

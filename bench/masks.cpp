@@ -61,20 +61,21 @@ void time_reply(const std::shared_ptr<const Grammar>& grammar, const std::vector
     total += microseconds;
     longest = std::max(longest, microseconds);
   }
-  fmt::print("{:12.1f}{:12.1f}", total / static_cast<double>(ids.size()), longest);
+  fmt::print(" {:.1f} | {:.0f} |", total / static_cast<double>(ids.size()), longest);
 }
 
 void time_cases(const std::string& path) {
   const LoadedText text = load_text(*open_model(path), {});
   if (!text.tokenizer) fail("{}", text.why_no_tokenizer);
-  fmt::print("{} tokens; microseconds a token, with the cache empty and then filled\n",
+  fmt::print("{} tokens; microseconds a token, with the cache empty and then filled\n\n",
              text.tokenizer->size());
-  fmt::print("{:16}{:>12}{:>12}{:>12}{:>12}\n", "", "first mean", "longest", "again mean", "longest");
+  fmt::print(
+      "| Reply | First, mean | First, longest | Again, mean | Again, longest |\n|---|---|---|---|---|\n");
   for (const Case& one : kCases) {
     const Compiler compiler(*text.tokenizer);
     const auto grammar =
         compiler.compile(sequence({whitespace(), compiler.schema(one.schema, one.name).json()}));
-    fmt::print("{:16}", one.name);
+    fmt::print("| {} |", one.name);
     for (int pass = 0; pass < 2; ++pass) time_reply(grammar, text.tokenizer->encode(one.reply));
     fmt::print("\n");
   }

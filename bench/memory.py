@@ -5,7 +5,7 @@
 
 Arguments after -- go to Isotone. The budget `least` is the smallest that the command names. The cases:
 
-    run     one request that fills the context, beside the plan's peak
+    run     one request that fills the context, beside the plan's peak, and a hash of its log-probabilities
     speed   `isotone bench`, beside the plan's speeds
     serve   many clients at once, each with a prompt of its own
 """
@@ -23,6 +23,9 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+
+from compare import parse_with_extra
+from tables import Row, figure, print_table
 
 MIB = 1 << 20
 NEW_TOKENS = 16
@@ -64,28 +67,27 @@ class Subject:
     def prompt(self, seed: int, tokens: int) -> list[int]:
         return random.Random(seed).choices(range(3, self.options.vocabulary), k=tokens)
 
-    def run(self) -> str:
+    def run(self) -> Row:
         ids = ",".join(map(str, self.prompt(0, self.options.context - NEW_TOKENS)))
         flags = ["--ids", ids, "-n", NEW_TOKENS, "--ignore-eos", "--seed", 1]
         budget = self.resolve("run", *flags)
         planned = self.json("plan", budget)[0]["peak_bytes"] / MIB
         reply, peak = self.json("run", budget, *flags)
         digest = hash(tuple(reply["logprobs"])) % (1 << 32)
-        comparison = f"planned {planned:.0f} ({planned / peak - 1:+.1%})"
-        return f"{budget}: peak {peak:.0f} MiB, {comparison}, log-probabilities {digest:08x}"
+        return {"Peak MiB": f"{peak:,.0f}", "Planned MiB": f"{planned:,.0f}", "Bits": f"{digest:08x}"}
 
-    def speed(self) -> str:
+    def speed(self) -> Row:
         budget = self.resolve("run", "--ids", 1)
         plan = self.json("plan", budget)[0]
         flags = ["-p", self.options.prompt, "-n", self.options.new, "-r", self.options.repeats]
         measured = self.json("bench", budget, *flags)[0]
-        parts = []
+        cells = {}
         for phase in ("prefill", "decode") if self.options.prompt else ("decode",):
             planned, real = (figures[f"{phase}_tokens_per_second"] for figures in (plan, measured))
-            parts.append(f"{phase} {real:.1f} tokens/s, planned {planned:.1f} ({planned / real - 1:+.0%})")
-        return f"{budget}: {'; '.join(parts)}"
+            cells |= {phase.capitalize(): figure(real), f"Planned {phase}": figure(planned)}
+        return cells
 
-    def serve(self) -> str:
+    def serve(self) -> Row:
         budget = self.resolve("serve", "--port", 0)
         command = self.command("serve", budget, "--port", 0)
         server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
@@ -104,13 +106,10 @@ class Subject:
                 list(pool.map(ask, range(self.options.requests)))
         finally:
             os.kill(server.pid, signal.SIGTERM)
-        return f"{budget}: peak {peak_of(server):.0f} MiB"
+        return {"Server's peak MiB": f"{peak_of(server):,.0f}"}
 
 
 def main() -> None:
-    own, extra = sys.argv[1:], []
-    if "--" in own:
-        own, extra = own[: own.index("--")], own[own.index("--") + 1 :]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("--isotone", default=Path(__file__).resolve().parents[1] / "build" / "isotone")
@@ -119,11 +118,15 @@ def main() -> None:
     sizes = {"context": 512, "vocabulary": 30000, "prompt": 512, "new": 32, "repeats": 3}
     for name, default in (sizes | {"clients": 32, "requests": 64}).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
-    options = parser.parse_args(own)
-    options.extra = extra
-    for case in options.cases:
-        for budget in options.budget or ["none"]:
-            print(case, getattr(Subject(options, budget), case)(), flush=True)
+    options = parse_with_extra(parser)
+
+    def row(budget: str) -> Row:
+        cells = {"Model": Path(options.model).stem, "`--memory`": budget}
+        for case in options.cases:
+            cells |= getattr(Subject(options, budget), case)()
+        return cells
+
+    print_table(map(row, options.budget or ["none"]))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from statistics import median
 import isotone
 from compare import BUILD, positive, program
 from engines import START_PROMPT, BenchError, execute
+from tables import Row, print_table
 
 
 def main() -> None:
@@ -50,10 +51,17 @@ def main() -> None:
         "async for": lambda: package("async for"),
     }
     rounds = [{name: way() for name, way in ways.items()} for _ in range(options.rounds)]
-    for name in ways:
+
+    def row(name: str) -> Row:
         each = median(one[name] for one in rounds) / (options.new - 1)
         added = median(one[name] / one["isotone run"] for one in rounds) - 1
-        print(f"{name}: {each:.2f} ms a token, {added:+.1%}")
+        return {
+            "Through": f"`{name}`",
+            "Milliseconds a token": f"{each:.2f}",
+            "Against the command": f"{added:+.1%}",
+        }
+
+    print_table(map(row, ways))
 
 
 if __name__ == "__main__":

@@ -11,33 +11,37 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from compare import BUILD, positive, program
 from engines import BenchError, execute
+from tables import Row, print_table
 
 TYPES = ["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
 
 
-def compare(options: argparse.Namespace, folder: Path) -> None:
+def compare(options: argparse.Namespace, folder: Path) -> Iterator[Row]:
     original, result = folder / "original.gguf", folder / "result.gguf"
     ours = [options.isotone, "quantize", "--overwrite", "--threads", options.threads]
     execute(*ours, options.model, "--type", "BF16", "--out", original)
-    print("| Type | Written by | MB | Seconds | Peak MiB | KL divergence |\n" + "|---" * 6 + "|")
     for kind in options.types:
         commands = {
             "Isotone": [*ours, original, "--type", kind, "--out", result],
-            "llama-quantize": [options.peer, original, result, kind, options.threads],
+            "llama.cpp": [options.peer, original, result, kind, options.threads],
         }
+        row = {"Type": kind}
         for name, command in commands.items():
             run = execute(*command)
             scoring = [options.text, "--against", original, "--chunks", options.chunks, "--json"]
             score = json.loads(execute(options.isotone, "perplexity", result, *scoring).output)
-            size = result.stat().st_size / 1e6
-            figures = (
-                f"{size:.0f} | {run.seconds:.1f} | {run.peak_bytes >> 20} | {score['kl_divergence']:.5f}"
-            )
-            print(f"| {kind} | {name} | {figures} |", flush=True)
+            row |= {
+                f"{name}, seconds": f"{run.seconds:.1f}",
+                f"{name}, MB": f"{result.stat().st_size / 1e6:,.0f}",
+                f"{name}, peak MiB": str(run.peak_bytes >> 20),
+                f"{name}, KL": f"{score['kl_divergence']:.5f}",
+            }
+        yield row
 
 
 def main() -> None:
@@ -52,7 +56,7 @@ def main() -> None:
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        compare(options, Path(folder))
+        print_table(compare(options, Path(folder)))
 
 
 if __name__ == "__main__":

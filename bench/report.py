@@ -1,9 +1,10 @@
-"""Turns samples into medians, ratios and shares of the hardware's limits, and those into Markdown."""
+"""Turns samples into medians, ratios and shares of the hardware's limits, and those into cells."""
 
 from dataclasses import dataclass
 from statistics import median
 
 from engines import Case, Sample
+from tables import figure
 from workload import Workload
 
 
@@ -16,6 +17,18 @@ class Limits:
         """The best rate open to such weights, which can always be widened to f32."""
         names = [f"{instruction_set} {kind}" for kind in (arithmetic, "f32")]
         return max((r for n, r in self.operations_per_second.items() if n.endswith(tuple(names))), default=0)
+
+    def __str__(self) -> str:
+        rates = [f"{name} {rate / 1e9:,.0f} Gop/s" for name, rate in self.operations_per_second.items()]
+        return ", ".join([f"read {self.read_bytes_per_second / 1e9:.1f} GB/s", *rates])
+
+
+def median_limits(samples: list[Limits]) -> Limits:
+    rates = [sample.operations_per_second for sample in samples]
+    return Limits(
+        median(sample.read_bytes_per_second for sample in samples),
+        {name: median(rate[name] for rate in rates) for name in rates[0]},
+    )
 
 
 @dataclass(frozen=True)
@@ -64,36 +77,21 @@ def make_row(case: Case, entries: list[Entry], work: Workload, limits: Limits, i
 
 def label(case: Case) -> str:
     return {
-        "prefill": f"Prefill {case.prompt:,}, tokens/s",
-        "decode": "Decode, tokens/s",
-        "deep": f"Decode with {case.depth:,} cached, tokens/s",
-        "start": "Start to first token, s",
+        "prefill": f"Prefill {case.prompt:,}",
+        "decode": "Decode",
+        "deep": f"Decode, {case.depth:,} cached",
+        "start": "Seconds to first token",
     }[case.name]
 
 
-def cells(row: Row, engines: list[str]) -> list[str]:
-    result = [label(row.case)]
+def cells(row: Row, engines: list[str]) -> dict[str, str]:
+    result = {"Test": label(row.case)}
     for engine in engines:
         entries = [entry for entry in row.entries if entry.engine == engine]
-        digits = 3 if row.case.name == "start" else 1
-        result.append(f"{fastest(row.case, entries).median:,.{digits}f}" if entries else "")
-    result.append(f"{row.ratio:.2f}x" if row.ratio else "")
-    result.append(f"{row.share_of_limit:.0%}" if row.share_of_limit else "")
+        result[engine] = figure(fastest(row.case, entries).median) if entries else ""
     bound = f" / {row.memory_bound_bytes / 1e6:,.0f}" if row.memory_bound_bytes else ""
-    return [*result, f"{row.entries[0].peak_bytes / 1e6:,.0f}{bound}"]
-
-
-def markdown(title: str, rows: list[Row], limits: Limits) -> str:
-    engines = list(dict.fromkeys(entry.engine for row in rows for entry in row.entries))
-    table = [["Case", *engines, "Ratio", "Share of limit", "Peak MB / bound"]]
-    table += [["---"] * len(table[0]), *(cells(row, engines) for row in rows)]
-    rates = "".join(
-        f", {name} {rate / 1e9:,.0f} Gop/s" for name, rate in limits.operations_per_second.items()
-    )
-    lines = [title, "", *("| " + " | ".join(line) + " |" for line in table), ""]
-    lines.append(f"- Limits: read {limits.read_bytes_per_second / 1e9:.1f} GB/s{rates}.")
-    for row in rows:
-        if row.ratio:
-            best = fastest(row.case, row.entries[1:])
-            lines.append(f"- Fastest peer at {row.case.name}: {best.engine} {best.flags}".rstrip() + ".")
-    return "\n".join(lines)
+    return result | {
+        "Ratio": f"{row.ratio:.2f}x" if row.ratio else "",
+        "Share of limit": f"{row.share_of_limit:.0%}" if row.share_of_limit else "",
+        "Peak MB / bound": f"{row.entries[0].peak_bytes / 1e6:,.0f}{bound}",
+    }

@@ -20,9 +20,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from compare import BUILD, named_program, positive, program
+from compare import BUILD, named_program, parse_with_extra, positive, program
 from engines import BenchError
 from servers import Completion, Server, serve
+from tables import print_table
 
 Table = list[list[str]]
 VARIANTS: list[dict[str, object]] = [{}, {"logprobs": 2}, {"n": 2}, {"stop": "end"}]
@@ -128,7 +129,7 @@ CASES: dict[str, Callable[[argparse.Namespace], Table]] = {
 }
 
 
-def parse_arguments(words: list[str]) -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
@@ -152,20 +153,15 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         parser.add_argument(
             f"--{name}", type=positive, default=default, metavar="N", help=f"{meaning} ({default})"
         )
-    own = words.index("--") if "--" in words else len(words)
-    return parser.parse_args(words[:own], argparse.Namespace(extra=words[own + 1 :]))
+    return parse_with_extra(parser)
 
 
 if __name__ == "__main__":
-    arguments = parse_arguments(sys.argv[1:])
+    arguments = parse_arguments()
     try:
         for chosen in arguments.cases:
             head, *body = CASES[chosen](arguments)
-            print(
-                *("| " + " | ".join(row) + " |" for row in [head, ["---"] * len(head), *body]),
-                "",
-                sep="\n",
-                flush=True,
-            )
+            print_table(dict(zip(head, row, strict=True)) for row in body)
+            print()
     except BenchError as error:
         sys.exit(f"error: {error}")

@@ -18,9 +18,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compare import BUILD, positive, program
+from compare import BUILD, parse_with_extra, positive, program
 from engines import BenchError
 from servers import Server, serve
+from tables import Row, print_table
 
 SOURCE = Path(__file__).parent.parent / "src/cache/page_pool.cpp"
 REWRITE = "Rename `change` to `delta` in this file. Reply with the whole file.\n\n```cpp\n{}```"
@@ -129,9 +130,7 @@ def read_options() -> argparse.Namespace:
         "--new", type=positive, default=64, help="the most tokens; a rewrite gets four times as many"
     )
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
-    words = sys.argv[1:]
-    end = words.index("--") if "--" in words else len(words)
-    return parser.parse_args(words[:end], argparse.Namespace(extra=words[end + 1 :]))
+    return parse_with_extra(parser)
 
 
 def main() -> None:
@@ -141,13 +140,14 @@ def main() -> None:
         servers = start_servers(stack, options)
         for server in servers.values():
             ask(server, "Count from one to twenty.", 16, 0)  # the first steps pack the weights
-        for index, (category, texts) in enumerate(prompts.items()):
+
+        def row(category: str) -> Row:
             totals: Totals = defaultdict(Total)
-            for text in texts:
+            for text in prompts[category]:
                 time_prompt(servers, text, options.new * (4 if category == "rewrite" else 1), totals)
-            row = {"Category": category} | cells(totals)
-            for line in ([list(row), ["---"] * len(row)] if index == 0 else []) + [list(row.values())]:
-                print("| " + " | ".join(line) + " |", flush=True)
+            return {"Category": category} | cells(totals)
+
+        print_table(map(row, prompts))
     print("\nIn brackets: accepted and drafted tokens. All of Isotone's replies equalled the plain run's.")
 
 
