@@ -2,12 +2,23 @@ find_package(CLI11 REQUIRED)
 pkg_check_modules(LIBEDIT REQUIRED IMPORTED_TARGET libedit)
 
 # Optimising CLI11 takes far longer than it could ever save.
-set_source_files_properties(parse.cpp PROPERTIES
-  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS ISOTONE_VERSION="${PROJECT_VERSION}")
+add_library(isotone_parse STATIC parse.cpp)
+target_compile_options(isotone_parse PRIVATE -O0)
+target_compile_definitions(isotone_parse PRIVATE ISOTONE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(isotone_parse PRIVATE isotone_server CLI11::CLI11)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/parse\\.cpp$")
 isotone_unite(sources)
 add_executable(isotone ${sources})
-target_link_libraries(isotone PRIVATE isotone_server isotone_convert CLI11::CLI11 PkgConfig::LIBEDIT)
+target_link_libraries(isotone PRIVATE isotone_server isotone_convert PkgConfig::LIBEDIT)
+
+# The linker keeps the first copy of a template that it meets, and std::string is one. So the unoptimised code
+# must come after every library, or tokenizing and parsing run at half their speed.
+set(parse_library ${CMAKE_CURRENT_BINARY_DIR}/libisotone_parse.a)
+string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " \"${parse_library}\"")
+add_dependencies(isotone isotone_parse)
+set_property(TARGET isotone APPEND PROPERTY LINK_DEPENDS ${parse_library})
 
 if(CMAKE_CROSSCOMPILING OR ISOTONE_SANITIZE OR ISOTONE_SANITIZE_THREADS)
   return()
