@@ -55,12 +55,24 @@ std::optional<Adapter> AdapterStore::State::version(const LearnedFolder& folder,
   });
 }
 
-std::shared_ptr<learn::ExampleLog> AdapterStore::State::log(const LearnedFolder& folder, const Head& head) {
+auto AdapterStore::State::known_of(const LearnedFolder& folder, const Head& head) -> std::shared_ptr<Known> {
   const std::lock_guard lock(mutex);
-  auto& [id, kept] = logs[folder.name()];
-  if (std::exchange(id, head.id) != head.id || !kept)
-    kept = std::make_shared<learn::ExampleLog>(folder.examples_path());
+  std::shared_ptr<Known>& kept = known[folder.name()];
+  if (!kept || kept->id != head.id) kept = std::make_shared<Known>(head.id, folder.examples_path());
   return kept;
+}
+
+std::shared_ptr<learn::ExampleLog> AdapterStore::State::log(const LearnedFolder& folder, const Head& head) {
+  const std::shared_ptr<Known> kept = known_of(folder, head);
+  return {kept, &kept->log};
+}
+
+std::vector<AdapterVersion> AdapterStore::State::versions(const LearnedFolder& folder, const Head& head) {
+  const std::shared_ptr<Known> kept = known_of(folder, head);
+  const std::lock_guard lock(kept->mutex);
+  for (auto read = static_cast<int>(kept->versions.size()); read < head.latest; ++read)
+    kept->versions.push_back(folder.record(head, read + 1).version);
+  return {kept->versions.begin(), kept->versions.begin() + head.latest};
 }
 
 learn::Selection AdapterStore::State::select(const LearnedFolder& folder, const Head& head) {
@@ -103,8 +115,7 @@ std::optional<AdapterHistory> AdapterStore::history(const std::string& name) con
                          .style_only = head.style_only,
                          .refused = head.refused};
   for (const auto& [first, end] : learned) history.set_aside -= end - first;
-  for (int number = 1; number <= head.latest; ++number)
-    history.versions.push_back(folder.record(head, number).version);
+  history.versions = state_->versions(folder, head);
   return history;
 }
 
@@ -127,7 +138,7 @@ int AdapterStore::roll_back(const std::string& name, std::optional<int> version)
 void AdapterStore::remove(const std::string& name) const {
   state_->learned(name).remove();
   const std::lock_guard lock(state_->mutex);
-  state_->logs.erase(name);
+  state_->known.erase(name);
 }
 
 }  // namespace isotone
