@@ -4,8 +4,8 @@
     bench/scaling.py SmolLM2-135M-Instruct/ --template Qwen3.jinja --template gpt-oss.jinja
 
 MODEL is a Hugging Face folder, of which only the tokenizer and the chat template are used. The weights are
-those of a test's tiny model, so that a cost outside the kernels cannot hide behind them. Each figure is what a
-job adds to a fresh process on one thread, and the least of the rounds.
+those of a test's tiny model, so that a cost outside the kernels cannot hide behind them. Each figure is
+what a job adds to a fresh process on one thread, and the least of the rounds.
 """
 
 import argparse
@@ -47,7 +47,9 @@ class Job:
     power: int = 1  # of its size, by which the job itself grows
 
 
-def make_model(folder: Path, text_from: Path, *, window: bool, template: Path | None = None, context: int = 131072) -> Path:
+def make_model(
+    folder: Path, text_from: Path, *, window: bool, template: Path | None = None, context: int = 131072
+) -> Path:
     """The tiny model with another's tokenizer. With a window, its attention has no square."""
     folder.mkdir()
     for name in ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]:
@@ -127,15 +129,28 @@ class Runner:
         least, whole = run(1), run(size)
         return Cost(whole.seconds - least.seconds, max(whole.peak_bytes - least.peak_bytes, 0))
 
-    def learn(self, model: Path, work: Callable[[Server, int], None], size: int) -> Cost:
+    def learn(self, model: Path, size: int, *, then_post: bool) -> Cost:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            flags = ["--device", "cpu", "--threads", 1, "--adapters", folder, "--learn", "--general-rise", 1000]
+            # Random weights would fail the usual gate, and then every round would start afresh.
+            flags = [
+                "--device",
+                "cpu",
+                "--threads",
+                1,
+                "--adapters",
+                folder,
+                "--learn",
+                "--general-rise",
+                1000,
+            ]
             with serve(self.isotone, "serve", model, *flags) as server:
-                return cost_to_server(server, partial(work, server, size))
+                cost = cost_to_server(server, partial(learn_all, server, size))
+                return cost_to_server(server, partial(post_more, server, size)) if then_post else cost
 
 
-def post_one_by_one(server: Server, count: int) -> None:
-    for example in inputs.examples(count):
+def post_more(server: Server, after: int) -> None:
+    """Too few to start a round."""
+    for example in inputs.examples(after + 10)[after:]:
         call(server, "/v1/adapters/taught/examples", example)
 
 
@@ -190,16 +205,24 @@ def list_jobs(options: argparse.Namespace, scratch: Path) -> Iterator[Job]:
     yield Job("Schema, an enum", 100, "values", constrain(inputs.enum_schema))
     yield Job("Schema, nested objects", 4, "levels", constrain(inputs.deep_schema))
     for route in [chat, "/v1/messages"]:
-        yield Job(f"`{route}`", 20, "messages", ask(real, route, lambda size: inputs.chat(size) | {"max_tokens": 16}))
+        yield Job(
+            f"`{route}`",
+            20,
+            "messages",
+            ask(real, route, lambda size: inputs.chat(size) | {"max_tokens": 16}),
+        )
     for number, template in enumerate(options.template):
         model = make_model(scratch / f"template-{number}", options.model, window=True, template=template)
-        yield Job(f"Template {template.stem}, with calls", 20, "messages", ask(model, "/tokenize", inputs.agent))
+        yield Job(
+            f"Template {template.stem}, with calls", 20, "messages", ask(model, "/tokenize", inputs.agent)
+        )
         if number == 0:
             tools = ask(model, chat, lambda size: user("Hello") | inputs.tools(size))
             yield Job(f"Template {template.stem}, strict tools", 5, "tools", tools)
     yield Job("Train for one epoch", 50, "examples", partial(run.train, dense))
-    yield Job("Post to a learner one by one", 50, "examples", partial(run.learn, dense, post_one_by_one))
-    yield Job("Learn until none is left", 50, "examples", partial(run.learn, dense, learn_all))
+    yield Job("Learn from posted examples", 50, "examples", partial(run.learn, dense, then_post=False))
+    post = partial(run.learn, dense, then_post=True)
+    yield Job("Post 10 more, one by one", 50, "examples learned", post, power=0)
 
 
 def measure_row(job: Job, rounds: int) -> list[str]:

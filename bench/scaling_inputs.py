@@ -5,11 +5,12 @@ import string
 from typing import Any
 
 Json = dict[str, Any]
-WORDS = (
+TEXT = (
     "the of and to in is that it was for on are as with they at be this from have or by one had not but what "
     "all were when we there can an your which their said if do will each about how up out them then she many "
     "harbour lighthouse tide morning weather engine number 1984 42 yes, no. Later, however; (perhaps) café"
-).split()
+)
+WORDS = TEXT.split()
 
 
 def letters(count: int) -> str:
@@ -40,7 +41,9 @@ def wide_schema(count: int) -> Json:
 
 
 def enum_schema(count: int) -> Json:
-    return closed({"choice": {"enum": [f"{sentence(index, 3)} {index}" for index in range(count)]}}, ["choice"])
+    return closed(
+        {"choice": {"enum": [f"{sentence(index, 3)} {index}" for index in range(count)]}}, ["choice"]
+    )
 
 
 def deep_schema(depth: int) -> Json:
