@@ -32,8 +32,9 @@ class ExpertLaunches {
     route.logits = logits_;
     route.choices = scratch_.choices();
     route.counts = scratch_.counts() + planned_.first_count;
-    device_.launch(kernels_.route,
-                   {.grid = dim3(rows_), .block = dim3(32), .shared_bytes = 8 * logits_.width}, route);
+    const int route_bytes = logits_.width <= kFewExperts ? 0 : 8 * round_up(logits_.width, kFewExperts);
+    device_.launch(route_bytes == 0 ? kernels_.route_few : kernels_.route,
+                   {.grid = dim3(rows_), .block = dim3(32), .shared_bytes = route_bytes}, route);
     if (!planned_.is_narrowed) return run_plain();
     // Streaming reads an expert again for each of its pairs, and few of these share one.
     const bool is_few = (rows_ == 1 || 2 * pairs_ <= logits_.width) &&
@@ -139,13 +140,13 @@ class ExpertLaunches {
     const auto multiply = [&](Product product, bool combines, const Activations& output) {
       product.parts[0].output = output;
       if (combines) product.parts[0].residual = frame_.workspace.value(planned_.residual).data;
-      device_.launch(kernels_.matvec, matvec_shape(product, combines).value(),
+      device_.launch(combines ? kernels_.last_matvec : kernels_.first_matvec,
+                     matvec_shape(product, combines).value(),
                      {.product = product,
                       .gate = planned_.gate,
                       .source = combines ? hidden_source() : input_source(),
                       .choices = scratch_.choices(),
                       .active = active_,
-                      .combines = combines,
                       .ring_bytes = kMatvecSlots * product.parts[0].weights.tile_bytes,
                       .shifts = shifts_});
     };

@@ -26,6 +26,9 @@ struct Choice {
   int32_t place = 0;  // its row in the values between the experts' products
 };
 
+// Up to so many experts are ranked in registers. More need 8 bytes of shared memory each, in whole multiples.
+constexpr int kFewExperts = 128;
+
 struct RouteArguments {
   Activations logits;
   Routing routing;
@@ -103,7 +106,6 @@ struct ExpertMatvecArguments {
   RowSource source;
   const Choice* choices = nullptr;
   int active = 0;
-  bool combines = false;  // it is the last product, and adds up each row's pairs
   int ring_bytes = 0;
   ExpertShifts shifts;  // none that is chosen is absent
 };

@@ -10,8 +10,10 @@ template <>
 ExpertKernels expert_kernels<kHopper>() {
   return {.router_by_element = {router<1, 1, 16>},
           .router_by_tile = {router<kRouterTileRows, kRouterTileColumns, 2>},
-          .route = {route},
-          .matvec = {expert_matvec},
+          .route_few = {route<true>},
+          .route = {route<false>},
+          .first_matvec = {expert_matvec<false>},
+          .last_matvec = {expert_matvec<true>},
           .group_pairs = {group_pairs},
           .narrow_inputs = {narrow_inputs},
           .narrow_hidden = {narrow_hidden},

@@ -8,25 +8,53 @@
 namespace isotone::cuda {
 namespace {
 
-// Elements `first` and `second` of a head, normalised. The whole warp calls this.
-__device__ inline float2 read_normalised(const float* head, int length, const Normaliser& norm, int first,
-                                         int second) {
-  float2 pair{__ldcg(head + first), __ldcg(head + second)};
-  if (norm.scale == nullptr) return pair;
-  float mean = 0;
-  float squares = 0;
-  if (norm.centres) {
-    for (int i = lane_index(); i < length; i += 32) mean += __ldcg(head + i);
-    mean = lane_sum(mean) / length;
+// Elements `first` and `second` of each head, under a norm. The weights are read before the inputs are there,
+// since they come from memory and not from the L2 cache.
+class PairReader {
+ public:
+  __device__ PairReader(const Normaliser& norm, int first, int second)
+      : norm_(norm), first_(first), second_(second) {
+    if (norm.scale != nullptr) scales_ = as_stored(norm.scale);
+    if (norm.bias != nullptr) bias_ = as_stored(norm.bias);
+    asm volatile("" : "+f"(scales_.x), "+f"(scales_.y), "+f"(bias_.x), "+f"(bias_.y));
   }
-  for (int i = lane_index(); i < length; i += 32) {
-    const float x = __ldcg(head + i) - mean;
-    squares = fmaf(x, x, squares);
+
+  __device__ float2 as_stored(const float* head) const {
+    return {__ldcg(head + first_), __ldcg(head + second_)};
   }
-  const float gain = rsqrtf(lane_sum(squares) / length + norm.epsilon);
-  pair = {(pair.x - mean) * gain * norm.scale[first], (pair.y - mean) * gain * norm.scale[second]};
-  return norm.bias ? float2{pair.x + norm.bias[first], pair.y + norm.bias[second]} : pair;
-}
+
+  // The whole warp calls this.
+  __device__ float2 normalised(const float* head, int length) const {
+    float2 pair = as_stored(head);
+    if (norm_.scale == nullptr) return pair;
+    const float mean = norm_.centres ? mean_of(head, length, [](float x, float sum) { return sum + x; }) : 0;
+    const float variance =
+        mean_of(head, length, [mean](float x, float sum) { return fmaf(x - mean, x - mean, sum); });
+    const float gain = rsqrtf(variance + norm_.epsilon);
+    pair = {(pair.x - mean) * gain * scales_.x, (pair.y - mean) * gain * scales_.y};
+    return norm_.bias ? float2{pair.x + bias_.x, pair.y + bias_.y} : pair;
+  }
+
+ private:
+  // Four at a time, so that their loads overlap.
+  template <class Add>
+  __device__ static float mean_of(const float* head, int length, Add add) {
+    float sum = 0;
+#pragma unroll 1
+    for (int first = lane_index(); first < length; first += 128) {
+      float found[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) found[i] = __ldcg(head + min(first + 32 * i, length - 1));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sum = first + 32 * i < length ? add(found[i], sum) : sum;
+    }
+    return lane_sum(sum) / length;
+  }
+
+  const Normaliser& norm_;
+  int first_, second_;
+  float2 scales_{}, bias_{};
+};
 
 // Tensor cores multiply masked values by zero, so a value that is not finite would spoil every row
 // that shares its block, now or later. It is stored as zero, and its key carries the NaN.
@@ -62,14 +90,13 @@ __global__ void heads(const __grid_constant__ HeadsArguments a, const int32_t* h
   void* keys = !is_key          ? nullptr
                : a.cache.is_f32 ? static_cast<void*>(cached_keys<float>(a.cache, block, head))
                                 : cached_keys<__half>(a.cache, block, head);
+  const PairReader reader(source.norm, first, second);
   await_inputs();
 
   const int offset = head * a.head_dim;
-  float2 value{};
-  if (is_key)
-    value = read_normalised(a.values.data + int64_t{row} * a.values.stride + offset, 0, {}, first, second);
-  float2 x = read_normalised(source.input.data + int64_t{row} * source.input.stride + offset, a.head_dim,
-                             source.norm, first, second);
+  const float2 value =
+      is_key ? reader.as_stored(a.values.data + int64_t{row} * a.values.stride + offset) : float2{};
+  float2 x = reader.normalised(source.input.data + int64_t{row} * source.input.stride + offset, a.head_dim);
   if (2 * pair >= a.head_dim) return;
   if (rotates) {
     cosine *= source.magnitude, sine *= source.magnitude;

@@ -33,8 +33,8 @@ struct MixerKernels {
 
 struct ExpertKernels {
   Kernel<RouterArguments> router_by_element, router_by_tile;
-  Kernel<RouteArguments> route;
-  Kernel<ExpertMatvecArguments> matvec;
+  Kernel<RouteArguments> route_few, route;
+  Kernel<ExpertMatvecArguments> first_matvec, last_matvec;
   Kernel<GroupArguments> group_pairs;
   Kernel<PairNarrowArguments> narrow_inputs, narrow_hidden;
   Kernel<ExpertMatmulArguments> small_matmul, large_matmul;

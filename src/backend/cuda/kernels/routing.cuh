@@ -76,71 +76,83 @@ __device__ inline uint32_t key_of(float rank) {
   return bits >> 31 ? ~bits : bits | 0x80000000;
 }
 
-// As program/routing.cpp, by a warp a row. Each expert has two words of shared memory, which one lane owns.
+// What a lane knows of one of its experts.
+struct Candidate {
+  float score;
+  uint32_t key;  // zero once it is chosen, and beyond the last expert
+};
+
+// As program/routing.cpp, by a warp a row. A lane owns every 32nd expert: in registers if there are at most
+// kFewExperts, and otherwise in shared memory.
+template <bool kFew>
 __global__ __launch_bounds__(32) void route(const __grid_constant__ RouteArguments a, const int32_t* halted) {
   if (!begin_kernel(halted)) return;
+  constexpr int kOwn = kFewExperts / 32;
   const Routing& routing = a.routing;
   const int experts = a.logits.width;
   const int lane = lane_index();
-  auto* scores = reinterpret_cast<float*>(aligned_shared_memory());
-  auto* keys = reinterpret_cast<uint32_t*>(scores + experts);
-  // Four at a time, so that their loads overlap. One beyond the last repeats the lane's first of the four.
-  const auto for_own = [&](auto read, auto body) {
+  Candidate in_registers[kOwn];
+  const auto for_own = [&](auto body) {
 #pragma unroll 1
-    for (int first = lane; first < experts; first += 128) {
-      decltype(read(0)) found[4];
+    for (int first = 0; first < (kFew ? 1 : experts); first += kFewExperts) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) found[i] = read(first + 32 * i < experts ? first + 32 * i : first);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (first + 32 * i < experts) body(first + 32 * i, found[i]);
+      for (int j = 0; j < kOwn; ++j) {
+        const int i = first + 32 * j + lane;
+        body(i, kFew ? in_registers[j] : reinterpret_cast<Candidate*>(aligned_shared_memory())[i]);
       }
     }
   };
-  const auto read_score = [&](int i) { return scores[i]; };
+  const float* logits = a.logits.data + int64_t{blockIdx.x} * a.logits.stride;
+  // The kernel ends only when its counts have been added to.
+  for (int i = lane * 16; i < experts; i += 32 * 16) prefetch_line(a.counts + i);
   await_inputs();
 
   float highest = -INFINITY;
-  for_own([&](int i) { return __ldcg(a.logits.data + int64_t{blockIdx.x} * a.logits.stride + i); },
-          [&](int i, float logit) {
-            scores[i] = logit, keys[i] = key_of(logit), highest = fmaxf(highest, logit);
-          });
+  for_own([&](int i, Candidate& own) { own.score = __ldcg(logits + min(i, experts - 1)); });
+  for_own([&](int i, Candidate& own) {
+    own.key = i < experts ? key_of(own.score) : 0;
+    highest = fmaxf(highest, own.score);
+  });
   highest = lane_max(highest);
   const bool softmax = routing.scoring == Routing::Scoring::softmax;
+  if (softmax) for_own([&](int /*i*/, Candidate& own) { own.score = expf(own.score - highest); });
+  if (!softmax) for_own([&](int /*i*/, Candidate& own) { own.score = sigmoid(own.score); });
   float total = 0;
-  for_own(read_score,
-          [&](int i, float logit) { total += scores[i] = softmax ? expf(logit - highest) : sigmoid(logit); });
+  for_own([&](int i, Candidate& own) { total += i < experts ? own.score : 0; });
   total = lane_sum(total);
   const float unit = softmax || isnan(total) ? 1 / total : 1;
-  if (a.selection_bias != nullptr)
-    for_own(read_score, [&](int i, float score) { keys[i] = key_of(score * unit + a.selection_bias[i]); });
+  for_own([&](int /*i*/, Candidate& own) { own.score *= unit; });
+  if (a.selection_bias != nullptr) {
+    for_own([&](int i, Candidate& own) {
+      if (i < experts) own.key = key_of(own.score + a.selection_bias[i]);
+    });
+  }
 
-  // A chosen expert's key becomes zero.
   float sum = 0;
 #pragma unroll 1
   for (int round = 0; round < routing.active; ++round) {
-    uint32_t own_key = 0, own = 0;
-    for_own([&](int i) { return keys[i]; },
-            [&](int i, uint32_t key) {
-              if (key > own_key) own_key = key, own = i;
-            });
+    uint32_t own_key = 0, own_best = 0;
+    for_own([&](int i, Candidate& own) {
+      if (own.key > own_key) own_key = own.key, own_best = i;
+    });
     const uint32_t best_key = __reduce_max_sync(kAllLanes, own_key);
-    const uint32_t best = __reduce_min_sync(kAllLanes, own_key == best_key ? own : ~0U);
-    if (best % 32 == lane) keys[best] = 0, sum += scores[best] * unit;
+    const int best = __reduce_min_sync(kAllLanes, own_key == best_key ? own_best : ~0U);
+    for_own([&](int i, Candidate& own) {
+      if (i == best) own.key = 0, sum += own.score;
+    });
   }
   const float factor = routing.normalise ? routing.scale / (lane_sum(sum) + routing.epsilon) : routing.scale;
   int next = blockIdx.x * routing.active;
-  for (int i = lane; i - lane < experts; i += 32) {
-    const bool is_chosen = i < experts && keys[i] == 0;
+  for_own([&](int i, Candidate& own) {
+    const bool is_chosen = i < experts && own.key == 0;
     const uint32_t chosen = __ballot_sync(kAllLanes, is_chosen);
     const int pair = next + __popc(chosen & ((1U << lane) - 1));
     next += __popc(chosen);
-    if (is_chosen) {
-      const float weight = scores[i] * unit * factor;
-      a.choices[pair] = {i, a.expert_scales != nullptr ? weight * a.expert_scales[i] : weight, pair};
-      atomicAdd(a.counts + i, 1ULL);
-    }
-  }
+    if (!is_chosen) return;
+    const float weight = own.score * factor;
+    a.choices[pair] = {i, a.expert_scales != nullptr ? weight * a.expert_scales[i] : weight, pair};
+    atomicAdd(a.counts + i, 1ULL);
+  });
 }
 
 // Gives each expert's pairs consecutive places, and cuts them into tiles. Places and tiles come in any order,
