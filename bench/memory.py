@@ -81,7 +81,7 @@ class Subject:
         plan = self.json("plan", budget)[0]
         flags = ["-p", self.options.prompt, "-n", self.options.new, "-r", self.options.repeats]
         measured = self.json("bench", budget, *flags)[0]
-        cells = {}
+        cells: Row = {}
         for phase in ("prefill", "decode") if self.options.prompt else ("decode",):
             planned, real = (figures[f"{phase}_tokens_per_second"] for figures in (plan, measured))
             cells |= {phase.capitalize(): figure(real), f"Planned {phase}": figure(planned)}

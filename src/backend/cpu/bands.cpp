@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backend/cpu/panel_layout.h"
 #include "base/arithmetic.h"
 
 namespace isotone::cpu {
@@ -12,13 +11,15 @@ void cut_bands(const BandOptions& options, std::vector<int>& bounds) {
   const int fitting =
       (kSumsScratchFloats / std::max(options.tokens, 1) - kRowPadding) / kTiledRows * kTiledRows;
   const int most = (tiled ? kTiledRows : std::min(fitting, kStreamedRows)) / options.matrices;
-  // A streamed band needs a panel for each stream.
-  const int least = std::min(tiled ? 2 * kChunk : 8 * kPanelRows,
+  // A short band starts its streams afresh, but the more threads there are, the more of them wait for a long
+  // one.
+  const int least = std::min(std::clamp(kTiledRows / options.threads / kChunk, 1, tiled ? 2 : 4) * kChunk,
                              round_up(divide_up(options.rows, options.threads), kChunk));
+  const int shares = divide_up(2 * options.threads, std::min(options.runs, 2));
   bounds.assign(1, 0);
   while (bounds.back() < options.rows) {
     const int left = options.rows - bounds.back();
-    const int band = std::clamp(left / (2 * options.threads) / least * least, least, most);
+    const int band = std::clamp(left / shares / least * least, least, most);
     bounds.push_back(bounds.back() + std::min(band, left));
   }
 }

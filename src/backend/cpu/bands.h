@@ -18,6 +18,7 @@ struct BandOptions {
   int rows = 0;      // a multiple of kChunk
   int matrices = 1;  // that a task multiplies side by side
   int tokens = 0;    // the most that a band meets
+  int runs = 1;      // of tokens, each a task of its own with every band
   int threads = 1;
 };
 

@@ -22,7 +22,7 @@ std::vector<NamedSet> usable_sets() {
   // On Intel's cores the BF16 dot product is no faster than two f32 multiply-adds, and less exact.
   if (features.avx512_bf16)
     sets.insert(features.amd ? sets.begin() : sets.end(), {"avx512-bf16", &cpu::avx512_bf16_kernels()});
-  if (features.amx) sets.push_back({"amx", &cpu::amx_kernels()});
+  if (features.amx) sets.insert(sets.begin(), {"amx", &cpu::amx_kernels()});
   if (features.avx2_vnni) sets.push_back({"avx2-vnni", &cpu::avx2_vnni_kernels()});
   if (features.avx2) sets.push_back({"avx2", &cpu::avx2_kernels()});
 #elif defined(__aarch64__)

@@ -59,14 +59,15 @@ class Products {
  private:
   void run_window(const Window& window, int tokens) {
     machine_.weights.open(window);
+    const int run = task_tokens(tokens);
     cut_bands({.rows = window.rows,
                .matrices = projections_[0].up == kNone ? 1 : 2,
                .tokens = tokens,
+               .runs = divide_up(tokens, run),
                .threads = machine_.pool.size()},
               bounds_);
     for (int& bound : bounds_) bound += window.first_row;
     const int bands = static_cast<int>(bounds_.size()) - 1;
-    const int run = task_tokens(tokens);
     machine_.pool.run(bands * divide_up(tokens, run), [&](int task, int worker) {
       const int first_token = task / bands * run;
       for (const Projection& projection : projections_) {

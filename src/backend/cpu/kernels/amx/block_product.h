@@ -187,7 +187,7 @@ void multiply_blocks_tiled(const Product& job) {
 
 template <class Weights>
 void multiply_blocks(const Product& job) {
-  constexpr int kLeastMatrixTokens = 13;
+  constexpr int kLeastMatrixTokens = 9;
   (job.tokens < kLeastMatrixTokens ? multiply_blocks_streamed<Weights> : multiply_blocks_tiled<Weights>)(job);
 }
 
