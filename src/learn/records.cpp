@@ -1,6 +1,9 @@
 #include "learn/records.h"
 
+#include <limits>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/json.h"
@@ -57,12 +60,28 @@ void write(Json& json, Value& value) {
   }
 }
 
+// Half of its type's range is left, so that counting on from it cannot overflow.
+template <class Count>
+Count read_count(const Json& json) {
+  constexpr uint64_t kMost = std::numeric_limits<Count>::max() / 2;
+  if (!json.is_number_unsigned() || json.get<uint64_t>() > kMost)
+    throw std::range_error("a count is out of range");
+  return json.get<Count>();
+}
+
 template <class Value>
 void read(const Json& json, Value& value) {
   if constexpr (kIsRecord<Value>) {
     members(value, [&](const char* key, auto& member) { read(json.at(key), member); });
   } else if constexpr (requires { value.has_value(); }) {
     if (!json.is_null()) read(json, value.emplace());
+  } else if constexpr (std::is_same_v<Value, Ranges>) {
+    for (const Json& range : json)
+      value.emplace_back(read_count<int>(range.at(0)), read_count<int>(range.at(1)));
+  } else if constexpr (std::is_same_v<Value, int> || std::is_same_v<Value, int64_t>) {
+    value = read_count<Value>(json);
+  } else if constexpr (std::is_enum_v<Value>) {
+    value = static_cast<Value>(read_count<int>(json));
   } else {
     json.get_to(value);
   }
@@ -80,10 +99,12 @@ Record read_file(const std::string& path) {
   const Json json = parse_json(read_whole_file(path), path);
   Record record;
   try {
-    if (const int format = json.at("format").get<int>(); format != kFormat)
+    if (const int format = read_count<int>(json.at("format")); format != kFormat)
       fail("{}: has format {}, but this version of Isotone reads {}", path, format, kFormat);
     read(json, record);
   } catch (const Json::exception& error) {
+    fail("{}: is damaged: {}", path, error.what());
+  } catch (const std::range_error& error) {
     fail("{}: is damaged: {}", path, error.what());
   }
   return record;
@@ -110,7 +131,9 @@ Head read_head(const std::string& path) {
 VersionRecord read_version(const std::string& path) {
   auto record = read_file<VersionRecord>(path);
   bool sound = record.version.parent >= 0 && record.version.parent < record.version.number;
-  for (const auto& [first, end] : record.examples) sound = sound && ascend({0, first, end});
+  int reached = 0;
+  for (const auto& [first, end] : record.examples)
+    sound = sound && ascend({std::exchange(reached, end), first, end});
   if (!sound) fail("{}: is damaged: its counts disagree", path);
   return record;
 }

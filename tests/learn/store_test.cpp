@@ -149,6 +149,22 @@ TEST_F(Store, DamageIsNamedAndAnEarlierVersionStillServes) {
   EXPECT_TRUE(store.names().empty());
 }
 
+TEST_F(Store, ACountThatCouldOverflowIsDamage) {
+  folder.append(numbered(0, 20), {});
+  publish();
+  const auto with = [&](const std::string& file, const std::string& member) {
+    const std::string sound = scratch.read(file);
+    scratch.write(file, sound.substr(0, sound.rfind('}')) + "," + member + "}");
+    EXPECT_THAT([&] { history(); }, ThrowsMessage<Error>(HasSubstr(file + ": is damaged"))) << member;
+    scratch.write(file, sound);
+  };
+  for (const std::string value : {"1e38", "-1", "0.5", "9223372036854775807"})
+    with("a/learned.json", R"("revision": )" + value);
+  with("a/learned.json", R"("latest": 2147483647)");
+  with("a/000001.json", R"("examples": [[0, 1e38]])");
+  with("a/000001.json", R"("examples": [[0, 1000000000], [0, 1000000000], [0, 1000000000]])");
+}
+
 TEST_F(Store, WritersTakeTurnsAndANewAdapterOfAnOldNameSharesNothing) {
   {
     std::vector<std::jthread> writers;
