@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/fail.h"
+
 namespace isotone {
 
 BasisIndex::Block::Block() : tokens{} { rows.fill(-1); }
@@ -46,6 +48,11 @@ void BasisIndex::copy_block(int32_t from, int32_t to) {
 }
 
 const BasisIndex::Block& BasisIndex::restore(int32_t index, const Block& saved) {
+  constexpr int32_t kLargestVocabulary = 1 << 24;
+  for (const int32_t token : saved.tokens) {
+    if (token < 0 || token >= kLargestVocabulary)
+      fail("a saved block names the token {}; delete the folder", token);
+  }
   Block& block = at(index);
   clear(block, 0);
   block.tokens = saved.tokens;

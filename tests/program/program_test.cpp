@@ -8,6 +8,7 @@
 
 #include "isotone/error.h"
 #include "program/arena.h"
+#include "program/basis_index.h"
 #include "program/executor.h"
 #include "program/fuse.h"
 
@@ -75,6 +76,14 @@ TEST(Work, CountsTheKeysInsideAWindow) {
   const Work work = count_work(program, program.operations[1].action, {tokens, {&sequence, 1}}, DType::f16);
   EXPECT_EQ(work.bytes, 11 * 2 * 8 * 2);
   EXPECT_EQ(work.operations, (9 + 10 + 10) * 16 * 4);
+}
+
+TEST(BasisIndex, RefusesASavedBlockWhoseTokenCouldNotBeAnIndex) {
+  for (const int32_t token : {-1, INT32_MAX}) {
+    BasisIndex::Block saved;
+    saved.tokens[5] = token;
+    EXPECT_THROW(BasisIndex().restore(0, saved), Error);
+  }
 }
 
 TEST(Arena, BuffersAliveTogetherNeverOverlapAndOthersShare) {
