@@ -167,6 +167,9 @@ TEST(S0, TorchArchivesAreChecked) {
   EXPECT_THAT(error_with("\x80\x02}."), HasSubstr("not a PyTorch zip archive"));
   EXPECT_THAT(error_with(std::string(sound).replace(sound.find(bytes_of(-0.495F)), 4, "abcd")),
               HasSubstr("entry data/0 does not match its checksum"));
+  const size_t last_size = sound.rfind("PK\x01\x02") + 24;
+  EXPECT_THAT(error_with(std::string(sound).replace(last_size, 4, bytes_of<uint32_t>(sound.size() / 2))),
+              HasSubstr("lists more bytes than it has"));
 }
 
 // With its checksums cleared, damage to the file reaches the readers behind them.

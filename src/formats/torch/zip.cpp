@@ -86,6 +86,7 @@ ZipArchive::ZipArchive(const MappedFile& file) : file_(file), what_(file.path() 
   const Directory directory = find_directory(file.text(), what_);
   if (directory.entries > kMaxEntries) fail("{} has more than {} entries", what_, kMaxEntries);
   ByteCursor records = cursor_at(file.text(), directory.offset, what_);
+  uint64_t unclaimed = file.text().size();
   for (uint64_t i = 0; i < directory.entries; ++i) {
     expect(records, kDirectoryRecord, what_);
     records.take(6);
@@ -105,6 +106,10 @@ ZipArchive::ZipArchive(const MappedFile& file) : file_(file), what_(file.path() 
       if (*value == kSee64) *value = extension.read<uint64_t>();
     }
     records.take(comment_size);
+    // Entries that share bytes would have them checked again and again.
+    const uint64_t stored = entry.method == 0 ? entry.size : 0;
+    if (stored > unclaimed) fail("{} lists more bytes than it has; download the file again", what_);
+    unclaimed -= stored;
     entries_[name.substr(name.find('/') + 1)] = entry;
   }
 }
