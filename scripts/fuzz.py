@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run the fuzz targets of tests/fuzz, each for so many seconds of CPU time. `make fuzz` builds them first.
 
-Each target's corpus, log and findings stay in build-fuzz/fuzz/TARGET, and a later run goes on from that corpus.
+Each target's corpus, log and findings stay in build-fuzz/fuzz/TARGET. A later run goes on from there.
 """
 
 import argparse
@@ -15,14 +15,23 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build-fuzz"
-SANITIZER_OPTIONS = {"ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=10", "UBSAN_OPTIONS": "print_stacktrace=1"}
+SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=10",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
 MODEL = ["families", "src/model"]
 
 # A target's dictionary is the quoted words of these sources, so it never falls behind them.
 SOURCES = {
     "gguf": [*MODEL, "src/formats/gguf*", "src/text/tokenizer/*gguf*"],
     "safetensors": [*MODEL, "src/formats/safetensors*"],
-    "rdrr": ["families/formats/rdrr*", "src/formats/rdrr", "src/model/*rdrr*", "src/model/overrides*", "src/model/pipeline*"],
+    "rdrr": [
+        "families/formats/rdrr*",
+        "src/formats/rdrr",
+        "src/model/*rdrr*",
+        "src/model/overrides*",
+        "src/model/pipeline*",
+    ],
     "s0": ["families/formats/s0*", "src/formats/s0", "src/formats/torch"],
     "tokenizer": ["src/text/tokenizer", "src/model/text_*"],
     "jinja": ["src/text/jinja", "families/formats/replies*"],
@@ -30,13 +39,15 @@ SOURCES = {
     "request": ["apps/server/*.cpp", "src/grammar/schema/keywords*"],
     "cache": ["src/cache"],
     "adapter": ["src/formats/adapter", "src/learn", "src/model/adapter*", "families/formats/gguf*"],
-}  # fmt: skip
+}
 
 
 def dictionary(target: str) -> str:
     places = [path for pattern in SOURCES[target] for path in ROOT.glob(pattern)]
     files = [file for place in places for file in [place, *place.rglob("*")] if file.is_file()]
-    words = {word for file in files for word in re.findall(r'"([\w$.<>|/-]{2,60})"', file.read_text(), re.ASCII)}
+    words = {
+        word for file in files for word in re.findall(r'"([\w$.<>|/-]{2,60})"', file.read_text(), re.ASCII)
+    }
     return "".join(f'"{word}"\n' for word in sorted(words) if not word.endswith(".h"))
 
 
@@ -48,8 +59,8 @@ def fuzz(target: str, seconds: float) -> bool:
     command = [
         str(BUILD / "fuzzer"), f"--target={target}", f"--seeds={corpus}", f"--seconds={seconds}",
         f"-dict={folder}/dictionary", f"-artifact_prefix={folder}/", "-timeout=60", "-malloc_limit_mb=256",
-        "-rss_limit_mb=2048", "-detect_leaks=0", "-mutate_depth=3", "-print_funcs=0", "-entropic_scale_per_exec_time=1",
-        str(corpus),
+        "-rss_limit_mb=2048", "-detect_leaks=0", "-mutate_depth=3", "-print_funcs=0",
+        "-entropic_scale_per_exec_time=1", str(corpus),
     ]  # fmt: skip
     # Most targets write files for every input, which is far faster in memory.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch, log.open("w") as output:

@@ -21,8 +21,12 @@ from pathlib import Path
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "fixtures"
 SETTINGS = [
-    "kvcache.totalPositions=768", "learning.rank=1", "learning.rate=0.02", "learning.epochs=1", "learning.batchSize=15",
-]  # fmt: skip
+    "kvcache.totalPositions=768",
+    "learning.rank=1",
+    "learning.rate=0.02",
+    "learning.epochs=1",
+    "learning.batchSize=15",
+]
 
 
 class Client:
@@ -53,7 +57,9 @@ class Client:
         return self.random.choice("abcdef") * 140 + self.random.choice("xyz") * 3
 
     def complete(self) -> None:
-        self.send("POST", "/v1/completions", {"prompt": self.prompt(), "n": 2, "logprobs": 1, **self.options()})
+        self.send(
+            "POST", "/v1/completions", {"prompt": self.prompt(), "n": 2, "logprobs": 1, **self.options()}
+        )
 
     def leave(self) -> None:
         endless = {"prompt": self.prompt(), **self.options(), "max_tokens": 200, "ignore_eos": True}
@@ -63,7 +69,9 @@ class Client:
         schema = {"type": "array", "items": {"type": "string", "maxLength": self.random.randrange(9)}}
         form = {"type": "json_schema", "json_schema": {"schema": schema}}
         messages = [{"role": "user", "content": "a"}]
-        self.send("POST", "/v1/chat/completions", {"messages": messages, "response_format": form, **self.options()})
+        self.send(
+            "POST", "/v1/chat/completions", {"messages": messages, "response_format": form, **self.options()}
+        )
         self.send("POST", "/v1/messages", {"messages": messages, **self.options()})
         self.send("POST", "/v1/responses", {"input": "a", "max_output_tokens": 2, "stream": True})
 
@@ -103,12 +111,13 @@ class Client:
 
 def serve(program: str, folder: str, port: int) -> subprocess.Popen[bytes]:
     command = [
-        program, "serve", f"{FIXTURES}/llama", "--name", "tiny", "--port", str(port), "--threads", "2",
-        "--context", "384", "--parallel", "6", "--cache-dir", f"{folder}/.cache", "--adapters", folder, "--learn",
-        "--general-text", f"{folder}/.general", "--general-rise", "100", "--embedding-model", f"{FIXTURES}/bert",
-        "--rerank-model", f"{FIXTURES}/bert-cross-encoder", *(word for one in SETTINGS for word in ("--set", one)),
+        program, "serve", f"{FIXTURES}/llama", "--name", "tiny", "--port", str(port), "--threads", "3",
+        "--context", "384", "--parallel", "6", "--cache-dir", f"{folder}/.cache", "--adapters", folder,
+        "--learn", "--general-text", f"{folder}/.general", "--general-rise", "100",
+        "--embedding-model", f"{FIXTURES}/bert", "--rerank-model", f"{FIXTURES}/bert-cross-encoder",
+        *(word for one in SETTINGS for word in ("--set", one)),
     ]  # fmt: skip
-    with open(f"{folder}/.log", "ab") as log:
+    with Path(folder, ".log").open("ab") as log:
         server = subprocess.Popen(command, stdout=log, stderr=log)
     while server.poll() is None:
         try:
@@ -125,7 +134,9 @@ def run_once(program: str, folder: str, seconds: float, signals: int) -> bool:
     server = serve(program, folder, port)
     clients = [Client(port, 8 * signals + index) for index in range(8)]
     # The learner works only while the server is idle, so every ten seconds all clients pause.
-    threads = [threading.Thread(target=one.run, args=[lambda: max(0, 3 - time.time() % 10)]) for one in clients]
+    threads = [
+        threading.Thread(target=one.run, args=[lambda: max(0, 3 - time.time() % 10)]) for one in clients
+    ]
     try:
         if not Path(folder, "kept").exists():
             clients[0].learn("kept")
