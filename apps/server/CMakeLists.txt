@@ -3,6 +3,10 @@ find_package(Boost 1.74 CONFIG REQUIRED)
 isotone_library(server isotone_learn isotone_system)
 target_include_directories(isotone_server PUBLIC ${PROJECT_SOURCE_DIR}/apps PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(isotone_server PRIVATE Boost::headers)
+if(ISOTONE_SANITIZE_THREADS)
+  # The sanitizer cannot see a bare fence, and g++ warns of each. Asio's own lock orders its handlers.
+  target_compile_definitions(isotone_server PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
+endif()
 
 # The chat page is compiled in, so that the program needs no data beside it.
 file(GLOB page_files CONFIGURE_DEPENDS page/*)
