@@ -79,6 +79,20 @@ learn::Selection AdapterStore::State::select(const LearnedFolder& folder, const 
   return select_examples(log(folder, head)->keys(head), head, folder.record(head, head.current).examples);
 }
 
+AdapterHistory AdapterStore::State::history(const LearnedFolder& folder) {
+  const Head head = folder.head();
+  const learn::Ranges learned = folder.record(head, head.current).examples;
+  AdapterHistory history{.current = head.current,
+                         .examples = head.examples,
+                         .set_aside = head.first_new,
+                         .needed = select_fresh(log(folder, head)->keys(head), head, learned).needed,
+                         .style_only = head.style_only,
+                         .refused = head.refused};
+  for (const auto& [first, end] : learned) history.set_aside -= end - first;
+  history.versions = versions(folder, head);
+  return history;
+}
+
 AdapterStore::AdapterStore(const std::string& folder) : state_(std::make_shared<State>()) {
   std::error_code error;
   if (!fs::is_directory(folder, error)) fail("{}: there is no such folder of adapters", folder);
@@ -104,19 +118,8 @@ bool AdapterStore::contains(const std::string& name) const {
 
 std::optional<AdapterHistory> AdapterStore::history(const std::string& name) const {
   const LearnedFolder folder = state_->folder_of(name);
-  if (!contains(name)) fail_to_find(name);
-  if (!folder.exists()) return std::nullopt;
-  const Head head = folder.head();
-  const learn::Ranges learned = folder.record(head, head.current).examples;
-  AdapterHistory history{.current = head.current,
-                         .examples = head.examples,
-                         .set_aside = head.first_new,
-                         .needed = select_fresh(state_->log(folder, head)->keys(head), head, learned).needed,
-                         .style_only = head.style_only,
-                         .refused = head.refused};
-  for (const auto& [first, end] : learned) history.set_aside -= end - first;
-  history.versions = state_->versions(folder, head);
-  return history;
+  if (!folder.exists() && PlainAdapter::find(state_->path, name)) return std::nullopt;
+  return folder.despite_removal([&] { return state_->history(folder); });
 }
 
 StoredAdapter AdapterStore::load(const std::string& name, std::optional<int> version) const {
@@ -126,9 +129,11 @@ StoredAdapter AdapterStore::load(const std::string& name, std::optional<int> ver
     return {.adapter = state_->loaded.get(name, plain->signature(), [&] { return plain->read(); })};
   }
   const LearnedFolder folder = state_->learned(name);
-  const Head head = folder.head();
-  const int number = version.value_or(head.current);
-  return {number, state_->version(folder, head, number)};
+  return folder.despite_removal([&] {
+    const Head head = folder.head();
+    const int number = version.value_or(head.current);
+    return StoredAdapter{number, state_->version(folder, head, number)};
+  });
 }
 
 int AdapterStore::roll_back(const std::string& name, std::optional<int> version) const {

@@ -34,6 +34,10 @@ LearnedFolder::LearnedFolder(std::string store, std::string name)
 
 bool LearnedFolder::exists() const { return file_status(file(kHeadFile)).has_value(); }
 
+void LearnedFolder::require_existence() const {
+  if (!exists()) fail_usage("there is no adapter {}", name_);
+}
+
 VersionRecord LearnedFolder::record(const Head& head, int version) const {
   if (version < 0 || version > head.latest)
     fail_usage("adapter {} has no version {}; its versions go from 0 to {}", name_, version, head.latest);
@@ -134,6 +138,7 @@ std::optional<Head> LearnedFolder::conclude(const Head& began, const Outcome& ou
 
 int LearnedFolder::roll_back(std::optional<int> version) const {
   const FileLock lock(lock_path());
+  require_existence();
   Head now = head();
   if (!version && now.current == 0)
     fail_usage("adapter {} is at version 0, the bare model, and has nothing to undo", name_);
@@ -147,6 +152,7 @@ int LearnedFolder::roll_back(std::optional<int> version) const {
 
 void LearnedFolder::remove() const {
   const FileLock lock(lock_path());
+  require_existence();
   clear_backstage(store_);
   rename_durably(fmt::format("{}/{}", store_, name_), fmt::format("{}/{}", store_, kBackstage));
   clear_backstage(store_);

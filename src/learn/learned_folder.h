@@ -6,6 +6,7 @@
 #include <string>
 
 #include "isotone/delta.h"
+#include "isotone/error.h"
 #include "isotone/training.h"
 #include "learn/records.h"
 
@@ -29,6 +30,7 @@ class LearnedFolder {
 
   const std::string& name() const { return name_; }
   bool exists() const;
+  void require_existence() const;
   std::string examples_path() const { return file("examples.jsonl"); }
 
   Head head() const { return read_head(file(kHeadFile)); }
@@ -36,6 +38,19 @@ class LearnedFolder {
   VersionRecord record(const Head& head, int version) const;
   // It holds the version's tensors, and is ready to encode a child's.
   DeltaCoder coder(const Head& head, int version) const;
+
+  // Gives what `read` does. If the adapter is removed meanwhile, and perhaps made anew, that is no damage.
+  template <class Read>
+  auto despite_removal(const Read& read) const {
+    for (int tries = 3;; --tries) {
+      try {
+        return read();
+      } catch (const Error&) {
+        require_existence();
+        if (tries == 1) throw;
+      }
+    }
+  }
 
   // Makes the adapter if there is none.
   void append(std::span<const Example> examples, std::optional<bool> style_only) const;

@@ -33,6 +33,7 @@ struct AdapterStore::State {
   learn::LearnedFolder learned(const std::string& name) const;
   // Unset for version 0.
   std::optional<Adapter> version(const learn::LearnedFolder& folder, const learn::Head& head, int number);
+  AdapterHistory history(const learn::LearnedFolder& folder);
   std::shared_ptr<learn::ExampleLog> log(const learn::LearnedFolder& folder, const learn::Head& head);
   // Each file is read once, since a version never changes.
   std::vector<AdapterVersion> versions(const learn::LearnedFolder& folder, const learn::Head& head);

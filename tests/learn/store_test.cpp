@@ -165,6 +165,18 @@ TEST_F(Store, ACountThatCouldOverflowIsDamage) {
   with("a/000001.json", R"("examples": [[0, 1000000000], [0, 1000000000], [0, 1000000000]])");
 }
 
+TEST_F(Store, AnAdapterThatGoesInTheMiddleOfACallIsMissingAndNotDamaged) {
+  const auto missing = ThrowsMessage<Error>(HasSubstr("there is no adapter a"));
+  folder.append(numbered(0, 1), {});
+  const auto read_after_removal = [&] {
+    folder.remove();
+    return folder.head();
+  };
+  EXPECT_THAT([&] { folder.despite_removal(read_after_removal); }, missing);
+  EXPECT_THAT([&] { folder.remove(); }, missing);
+  EXPECT_THAT([&] { folder.roll_back(0); }, missing);
+}
+
 TEST_F(Store, WritersTakeTurnsAndANewAdapterOfAnOldNameSharesNothing) {
   {
     std::vector<std::jthread> writers;
