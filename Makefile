@@ -12,6 +12,8 @@ FUZZ_FLAGS ?=
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/isotone-dev
 VENV := $(or $(ISOTONE_VENV),$(CACHE)/venv)
 CTEST := ctest --output-on-failure --no-tests=error --timeout 900 --parallel $(JOBS) --test-dir
+# The engine's tests that have several callers at once.
+CONCURRENT_TESTS := *Callers*:*/Serving.*:*WhileRequestsRun*:*KeptByContent*:*AloneOrBatched*
 # Tracked files and new ones, but not those ignored or deleted.
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 CXX_SOURCES = $(call sources,'*.h' '*.cpp' '*.cuh' '*.cu')
@@ -58,7 +60,8 @@ sanitize-threads:
 	@scripts/install-packages build test python
 	cmake --preset threads --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --build build-threads --parallel $(JOBS) --target isotone server_test engine_test
-	$(CTEST) build-threads --tests-regex '^(server|engine)$$'
+	$(CTEST) build-threads --tests-regex server
+	GTEST_FILTER='$(CONCURRENT_TESTS)' $(CTEST) build-threads --tests-regex engine
 	scripts/mixed_load.py build-threads/isotone
 
 fuzz:
