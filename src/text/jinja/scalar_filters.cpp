@@ -162,6 +162,7 @@ Value rounded(const Value& self, const Arguments& arguments) {
   // Printing rounds the exact value, as Python does; scaling would round twice.
   const std::string digits = fmt::format("{:.{}f}", self.real(), places);
   Budget::step(digits.size());
+  count_exact_arithmetic(self.real());
   return parse_real(digits).value_or(self.real());
 }
 
