@@ -123,8 +123,10 @@ void run_cache(std::string_view input) {
 
 Seeds cache_seeds() {
   Seeds seeds;
-  for (uint8_t kind = 0; kind < std::size(kCacheKinds); ++kind)
+  for (size_t index = 0; index < std::size(kCacheKinds); ++index) {
+    const auto kind = static_cast<uint8_t>(index);
     seeds.push_back(bytes_of(kind) + bytes_of(Edit{.kind = kind, .entry = kind, .place = 100, .bytes = {1}}));
+  }
   return seeds;
 }
 

@@ -54,16 +54,16 @@ class SocketlessServer {
     if (!wanted.exists()) wanted.append(std::vector<Example>{{.text = "ab"}}, std::nullopt);
   }
 
-  const TemporaryFolder folder_;
-  const LoadOptions load_{
+  TemporaryFolder folder_;
+  LoadOptions load_{
       .settings = {{"engine.threads", "1"}, {"engine.device", "cpu"}, {"batching.maxTokens", "2"}}};
-  const server::Models models_{.generator = {{"tiny", Model("fixtures/llama", load_)}},
-                               .embedder = {{"vectors", Embedder("fixtures/bert", load_)}},
-                               .reranker = {{"ranker", Embedder("fixtures/bert-cross-encoder", load_)}},
-                               .adapters = AdapterStore(folder_.path()),
-                               .learning = LearnerOptions{.general_text = "Rain."}};
+  server::Models models_{.generator = {{"tiny", Model("fixtures/llama", load_)}},
+                         .embedder = {{"vectors", Embedder("fixtures/bert", load_)}},
+                         .reranker = {{"ranker", Embedder("fixtures/bert-cross-encoder", load_)}},
+                         .adapters = AdapterStore(folder_.path()),
+                         .learning = LearnerOptions{.general_text = "Rain."}};
   std::atomic<bool> failed_ = false;
-  const server::ServerOptions options_{
+  server::ServerOptions options_{
       .origins = {"http://a.test"}, .parallel = 2, .log = [this](std::string_view line) {
         if (line.starts_with("error: ")) failed_ = true;
       }};
