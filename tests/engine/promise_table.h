@@ -106,6 +106,7 @@ inline const std::vector<std::string> kBatchNames{"in turn", "nested", "threads"
 inline std::vector<std::string> alike_kernel_sets() {
   std::vector<std::string> sets = usable_cpu_kernel_sets();
   std::erase(sets, "avx512-bf16");
+  std::erase(sets, "amx");
   return sets;
 }
 

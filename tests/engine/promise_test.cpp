@@ -6,53 +6,15 @@
 
 #include <cstdlib>
 #include <future>
-#include <map>
-#include <mutex>
 
+#include "engine/promise_stage.h"
 #include "engine/promise_table.h"
 #include "engine/random_adapter.h"
-#include "engine/wide_model.h"
 #include "isotone/quantize.h"
 #include "program/kv_layout.h"
 
 namespace isotone::promise {
 namespace {
-
-// How often each axis was seen to take effect.
-class Effects {
- public:
-  void note(const std::string& effect, bool happened = true) {
-    const std::lock_guard lock(mutex_);
-    counts_[effect] += happened ? 1 : 0;
-  }
-  // Once the trials have ended. An effect that was looked for and never seen has a count of 0.
-  const std::map<std::string, int>& counts() const { return counts_; }
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, int> counts_;
-};
-
-struct Request {
-  Ids prompt;
-  GenerateOptions options;
-  std::string adapters;  // which ones, in words
-  int cancel_after = 0;  // so many tokens, if above 0
-  Reply expected;
-};
-using Round = std::vector<Request>;
-
-// What the rows of a run share.
-struct Stage {
-  explicit Stage(std::string name) : device(std::move(name)) {
-    write_wide_model(wide[0], /*experts=*/0);
-    write_wide_model(wide[1], /*experts=*/4);
-  }
-
-  std::string device;
-  std::array<ScratchFolder, 2> wide;
-  Effects effects;
-};
 
 class Trial {
  public:
@@ -165,8 +127,8 @@ class Trial {
     std::vector<Setting> own;
     draw(dice_, kCircumstances, own);
     if (on_gpu_) draw(dice_, kGpuCircumstances, own);
-    if (!on_gpu_ && value_of(plain_, "kernelPath") != "avx512-bf16" && state_ != CacheState::disk &&
-        dice_.one_in(3))
+    if (!on_gpu_ && std::ranges::count(alike_kernel_sets(), value_of(plain_, "kernelPath")) > 0 &&
+        state_ != CacheState::disk && dice_.one_in(3))
       own.push_back({"kernelPath", dice_.pick(alike_kernel_sets())});
     // A draft model that is the model itself is mostly right, and wrong where adapters or a store differ.
     draft_ = dice_.pick<std::string>({"none", "lookup", "lookup", "model"});
