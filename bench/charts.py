@@ -4,7 +4,7 @@
 A comment before a table names its chart, the columns that label each group of bars, the columns that
 give the bars, and their unit:
 
-    <!-- avx2: Model + Test; Isotone + llama.cpp; tokens a second; each row to its own scale -->
+    <!-- avx2: Model & Test; Isotone & llama.cpp; tokens a second; each row to its own scale -->
 """
 
 from html import escape
@@ -27,9 +27,9 @@ def bar(x: float, y: float, width: float, series: int) -> str:
 
 def draw(table: Table) -> str:
     labels, columns, unit, *scale = table.chart.split("; ")
-    series = columns.split(" + ")
+    series = columns.split(" & ")
     groups = [
-        (", ".join(row[title].replace("`", "") for title in labels.split(" + ") if row[title]), row)
+        (", ".join(row[title].replace("`", "") for title in labels.split(" & ") if row[title]), row)
         for row in table.rows
     ]
     left = 2 * MARGIN + LETTER * max(len(label) for label, _ in groups)

@@ -20,9 +20,10 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median, quantiles
 from typing import Any
 
-from compare import BUILD, positive, program
+from compare import BUILD, parse_with_extra, positive, program
 from engines import BenchError
 from servers import Server, serve
+from tables import print_table
 from tasks import TASKS, Example, examples
 
 ADAPTER = "/v1/adapters/task"
@@ -104,9 +105,15 @@ def first_token(server: Server, options: argparse.Namespace) -> None:
         print(f"meanwhile: {call(server, ADAPTER)['status']}", flush=True)
         call(server, f"{ADAPTER}/rollback", {"version": 0})
         time.sleep(2)  # until the round has been given up
-    for state, values in times.items():
-        figures = median(values), quantiles(values, n=20)[-1], max(values)
-        print("{}: median {:.0f} ms, 95th percentile {:.0f} ms, worst {:.0f} ms".format(state, *figures))
+    print_table(
+        {
+            "Server": state,
+            "Median": f"{median(values):.0f}",
+            "95th percentile": f"{quantiles(values, n=20)[-1]:.0f}",
+            "Worst": f"{max(values):.0f}",
+        }
+        for state, values in times.items()
+    )
 
 
 def main() -> None:
@@ -122,10 +129,9 @@ def main() -> None:
     parser.add_argument("--prompt", type=positive, default=32, help="tokens, for first-token")
     parser.add_argument("--requests", type=positive, default=25, help="in each turn of first-token")
     parser.add_argument("--repeats", type=positive, default=4)
-    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
-    options = parser.parse_args(sys.argv[1:split])
+    options = parse_with_extra(parser)
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--adapters", folder, "--learn", *sys.argv[split + 1 :]]
+        flags = ["--adapters", folder, "--learn", *options.extra]
         with serve(options.isotone, "serve", options.model, *flags) as server:
             (first_token if options.case == "first-token" else learn)(server, options)
 

@@ -16,14 +16,16 @@ import os
 import random
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from compare import BUILD, positive, program
+from compare import BUILD, parse_with_extra, positive, program
 from engines import BenchError, execute
 from servers import Server, serve
+from tables import Row, print_table
 from tasks import CITIES, ITEMS, ROOMS, TASKS, Example, Message, examples
 
 SHOTS = 8
@@ -70,31 +72,26 @@ def score(options: argparse.Namespace, task: str, *flags: object, shots: int = 0
         return f"{exact_matches(server, examples(task, options.tests, test=True), shown):.0f}%"
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(*cells: str) -> None:
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def quality(options: argparse.Namespace) -> None:
-    heading("Task", "Base", f"{SHOTS} examples in the prompt", "Trained", "Seconds to train")
+def quality(options: argparse.Namespace) -> Iterator[Row]:
     for task in options.tasks:
         _, seconds = train(options, examples(task, 200))
         trained = score(options, task, "--adapter", options.folder / "adapter")
-        row(task, score(options, task), score(options, task, shots=SHOTS), trained, f"{seconds:.0f}")
+        yield {
+            "Task": task,
+            "Base": score(options, task),
+            f"{SHOTS} examples in the prompt": score(options, task, shots=SHOTS),
+            "Trained": trained,
+            "Seconds to train": f"{seconds:.0f}",
+        }
 
 
-def speed(options: argparse.Namespace) -> None:
+def speed(options: argparse.Namespace) -> Iterator[Row]:
     draw = random.Random(0)
     words = f"{ITEMS}, {ROOMS}, {CITIES}".split(", ")
     sets: dict[str, list[Any]] = {
         "chats": examples("json", 24),
         "texts": [{"text": " ".join(draw.choices(words, k=70))} for _ in range(12)],
     }
-    heading("Data", "Trainer", "Tokens", "Tokens a second", "Peak MiB")
     for name, rows in sets.items():
         data = write(options.folder / "data.jsonl", rows)
         peer = [
@@ -107,15 +104,17 @@ def speed(options: argparse.Namespace) -> None:
             "peft": [*peer, data, "--threads", options.threads],
         }
         rounds = [[execute(*command) for command in commands.values()] for _ in range(options.rounds)]
+        row = {"Data": name}
         for trainer, runs in zip(commands, zip(*rounds, strict=True), strict=True):
             reports = [json.loads(run.output) for run in runs]
             rate = median(report["tokens_per_second"] for report in reports)
-            row(name, trainer, reports[0]["tokens"], f"{rate:.0f}", max(run.peak_bytes for run in runs) >> 20)
+            peak = max(run.peak_bytes for run in runs) >> 20
+            row |= {trainer: f"{rate:.0f}", f"{trainer}, peak MiB": f"{peak:,}"}
+        yield row
 
 
-def layers(options: argparse.Namespace) -> None:
+def layers(options: argparse.Namespace) -> Iterator[Row]:
     """A short run gives each choice's speed, and its real run gets as many examples as fit the time."""
-    heading("Task", "Layers", "Steps", "Seconds", "Exact matches")
     limit = ["--set", f"learning.maxActiveLayers={options.layers}"]
     choices = {
         "all": [],
@@ -129,10 +128,17 @@ def layers(options: argparse.Namespace) -> None:
             steps = max(round(options.seconds * trial["steps"] / trial["seconds"]), 1)
             report, _ = train(options, examples(task, 4 * steps), *flags)
             matches = score(options, task, "--adapter", options.folder / "adapter")
-            row(task, name, steps, f"{report['seconds']:.1f}", matches)
+            seconds = f"{report['seconds']:.1f}"
+            yield {
+                "Task": task,
+                "Layers": name,
+                "Steps": str(steps),
+                "Seconds": seconds,
+                "Exact matches": matches,
+            }
 
 
-def main(words: list[str]) -> None:
+def main() -> None:
     cases = {"quality": quality, "speed": speed, "layers": layers}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
@@ -147,15 +153,14 @@ def main(words: list[str]) -> None:
     add("--peft-model", help="the model for peft, if MODEL is a GGUF")
     add("--layers", type=positive, default=10, help="the most that a step of the layers case trains")
     add("--seconds", type=positive, default=8, help="for each run of the layers case")
-    cut = words.index("--") if "--" in words else len(words)
-    options = parser.parse_args(words[:cut], argparse.Namespace(extra=words[cut + 1 :]))
+    options = parse_with_extra(parser)
     with tempfile.TemporaryDirectory() as folder:
         options.folder = Path(folder)
-        cases[options.case](options)
+        print_table(cases[options.case](options))
 
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1:])
+        main()
     except BenchError as error:
         sys.exit(f"error: {error}")

@@ -1,7 +1,10 @@
 """The links and paths in the manual lead somewhere."""
 
+import importlib
 import re
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,3 +46,13 @@ def test_every_public_header_is_named() -> None:
     assert [
         header.name for header in ROOT.glob("include/isotone/*.h") if f"isotone/{header.name}" not in text
     ] == []
+
+
+def test_every_chart_shows_its_table(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    charts, tables = map(importlib.import_module, ["charts", "tables"])
+    drawn = {f"{table.name}.svg": charts.draw(table) for table in tables.read_tables(tables.PAGE)}
+    assert drawn == {chart.name: chart.read_text() for chart in charts.CHARTS.iterdir()}, (
+        "run bench/charts.py"
+    )
+    assert sorted(re.findall(r"\]\(charts/(.*?)\)", tables.PAGE.read_text())) == sorted(drawn)
