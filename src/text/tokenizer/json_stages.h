@@ -1,37 +1,15 @@
 // Readers for the stages that tokenizer.json describes around its model.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "text/tokenizer/json_field.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/token_decoder.h"
 
 namespace isotone {
 
 Normalizer read_normalizer(const JsonField& field);
 PreTokenizer read_pre_tokenizer(const JsonField& field);
-
-// A decoder, reduced to what it does to each token and to the start of the text.
-struct TokenDecoder {
-  struct Replacement {
-    std::string from;
-    std::string to;
-  };
-
-  void append(std::string& bytes, std::string_view token) const;
-
-  std::vector<Replacement> replacements;
-  std::optional<std::string> continuation;  // a token that starts with it loses it, and gets no space
-  bool byte_alphabet = false;
-  bool byte_fallback = false;
-  bool separate_with_spaces = false;
-  bool drops_leading_space = false;
-};
-
 TokenDecoder read_decoder(const JsonField& field);
 
 }  // namespace isotone

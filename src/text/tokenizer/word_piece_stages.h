@@ -3,7 +3,9 @@
 
 #include <string_view>
 
-#include "text/tokenizer/json_stages.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/token_decoder.h"
 
 namespace isotone {
 
