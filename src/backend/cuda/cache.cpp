@@ -39,17 +39,8 @@ Cache::Cache(Device& device, const Program& program, const ExecutorOptions& opti
   blocks.widen(layout_.block_bytes);
   window_blocks.widen(layout_.window_block_bytes);
   basis_pool_.widen(kBlockPositions * layout_.basis_row_bytes);
-  const auto add_state = [&](int layer, int64_t floats) {
-    state_offsets_[layer] =
-        states.widen(byte_size(DType::f32, round_up<int64_t>(floats, 64))) / byte_size(DType::f32, 1);
-  };
-  for (const Operation& operation : program.operations) {
-    if (const auto* convolve = std::get_if<Convolve>(&operation.action)) {
-      add_state(convolve->state_layer, program.state_layers[convolve->state_layer].floats);
-    } else if (const auto* net = std::get_if<DeltaNet>(&operation.action)) {
-      add_state(net->state_layer, int64_t{net->value_heads} * net->value_dim * round_up(net->key_dim, 4));
-    }
-  }
+  for (const auto [layer, bytes] : list_states(program))
+    state_offsets_[layer] = states.widen(bytes) / byte_size(DType::f32, 1);
 }
 
 }  // namespace isotone::cuda

@@ -59,6 +59,21 @@ int64_t CacheLayout::whole_block_bytes() const {
   return block_bytes + int64_t{sizeof(BasisIndex::Block)} + kBlockPositions * basis_row_bytes;
 }
 
+std::vector<StateSize> list_states(const Program& program) {
+  std::vector<StateSize> states;
+  const auto add = [&](int layer, int64_t floats) {
+    states.push_back({layer, byte_size(DType::f32, round_up<int64_t>(floats, 64))});
+  };
+  for (const Operation& operation : program.operations) {
+    if (const auto* convolve = std::get_if<Convolve>(&operation.action)) {
+      add(convolve->state_layer, program.state_layers[convolve->state_layer].floats);
+    } else if (const auto* net = std::get_if<DeltaNet>(&operation.action)) {
+      add(net->state_layer, int64_t{net->value_heads} * net->value_dim * round_up(net->key_dim, 4));
+    }
+  }
+  return states;
+}
+
 int padded_heads_columns(const CacheLayer& layer, int width, const ExecutorOptions& options) {
   const int dim = coded_dim(layer.head_dim);
   if (options.kv_store.kind == KvStore::Kind::floats || dim == layer.head_dim) return 0;
@@ -72,15 +87,7 @@ int64_t cuda_part_bytes(const Program& program, const ExecutorOptions& options, 
   if (part == CachePart::block) return layout.whole_block_bytes();
   if (part == CachePart::window_block) return layout.window_block_bytes;
   int64_t bytes = 0;
-  for (const Operation& operation : program.operations) {
-    int64_t floats = 0;
-    if (const auto* convolve = std::get_if<Convolve>(&operation.action)) {
-      floats = program.state_layers[convolve->state_layer].floats;
-    } else if (const auto* net = std::get_if<DeltaNet>(&operation.action)) {
-      floats = int64_t{net->value_heads} * net->value_dim * round_up(net->key_dim, 4);
-    }
-    bytes += byte_size(DType::f32, round_up<int64_t>(floats, 64));
-  }
+  for (const cuda::StateSize state : cuda::list_states(program)) bytes += state.bytes;
   return bytes;
 }
 

@@ -30,6 +30,14 @@ struct CacheLayout {
   int64_t whole_block_bytes() const;
 };
 
+struct StateSize {
+  int layer = 0;
+  int64_t bytes = 0;
+};
+
+// The parts of a slot of recurrent state, in the order in which they lie.
+std::vector<StateSize> list_states(const Program& program);
+
 // The f16 columns of a row of scratch in which attention of this width has its heads padded for codes.
 int padded_heads_columns(const CacheLayer& layer, int width, const ExecutorOptions& options);
 
