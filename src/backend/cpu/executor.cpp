@@ -1,7 +1,6 @@
 #include "backend/cpu/executor.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "backend/cpu/stage.h"
 #include "base/arithmetic.h"
 #include "base/overloaded.h"
+#include "base/stopwatch.h"
 #include "program/arena.h"
 #include "program/fuse.h"
 #include "program/stoppable.h"
@@ -51,10 +51,8 @@ class CpuExecutor final : public StoppableExecutor {
 
   bool run_while(const std::function<bool()>& wanted, const Step& step, std::span<float> result,
                  std::vector<KernelTiming>* timings) override {
-    const auto began = std::chrono::steady_clock::now();
-    const auto now = [&] {
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-    };
+    const Stopwatch stopwatch;
+    const auto now = [&] { return stopwatch.ms() / 1000; };
     if (std::exchange(has_run_, true)) machine_.weights.pack_more();
     const ExpertFeed::Step leases(machine_.expert_feed.get());
     begin(step, result);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <utility>
 
@@ -8,6 +7,7 @@
 #include "backend/cuda/workspace.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/stopwatch.h"
 #include "program/fuse.h"
 
 namespace isotone::cuda {
@@ -17,18 +17,16 @@ namespace {
 constexpr int kUsualOutputs = 64;
 
 // Adds its lifetime to a total.
-class Stopwatch {
+class ScopeTimer {
  public:
-  explicit Stopwatch(double& seconds) : seconds_(seconds) {}
-  ~Stopwatch() {
-    seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-  Stopwatch(const Stopwatch&) = delete;
-  Stopwatch& operator=(const Stopwatch&) = delete;
+  explicit ScopeTimer(double& seconds) : seconds_(seconds) {}
+  ~ScopeTimer() { seconds_ += stopwatch_.ms() / 1000; }
+  ScopeTimer(const ScopeTimer&) = delete;
+  ScopeTimer& operator=(const ScopeTimer&) = delete;
 
  private:
   double& seconds_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Stopwatch stopwatch_;
 };
 
 // The host's side of one queued step.
@@ -70,7 +68,7 @@ class CudaExecutor final : public GpuExecutor {
     wait_for_all();
     const StepView view = enqueue(step, {}, ring_[0], timings != nullptr);
     {
-      const Stopwatch stopwatch(statistics_.waiting_seconds);
+      const ScopeTimer timer(statistics_.waiting_seconds);
       ++statistics_.waits;
       Status status;
       check(cudaMemcpyAsync(&status, view.status, sizeof status, cudaMemcpyDeviceToHost, device_.stream()));
@@ -108,7 +106,7 @@ class CudaExecutor final : public GpuExecutor {
   std::span<const Drawn> collect() override {
     const RingSlot& slot = ring_.at(collected_++);
     {
-      const Stopwatch stopwatch(statistics_.waiting_seconds);
+      const ScopeTimer timer(statistics_.waiting_seconds);
       ++statistics_.waits;
       check(cudaEventSynchronize(slot.done.get()));
     }
@@ -220,7 +218,7 @@ class CudaExecutor final : public GpuExecutor {
   }
 
   StepView enqueue(const Step& step, const StepDraws& draws, RingSlot& slot, bool timed) {
-    const Stopwatch stopwatch(statistics_.recording_seconds);
+    const ScopeTimer timer(statistics_.recording_seconds);
     const StepView view = table_.write(step, draws, slot.table);
     workspace_.prepare(view, gpu_options_.ring_steps);
     device_.set_launch_mode(!timed, view.shape.samples ? stops_.data<int32_t>() : nullptr);
