@@ -25,7 +25,7 @@ void cut_bands(const BandOptions& options, std::vector<int>& bounds) {
 }
 
 int task_tokens(int tokens) {
-  // Every kernel set's token tile divides twelve.
+  // The token tile of every set's vector kernels divides twelve.
   return round_up(divide_up(tokens, divide_up(tokens, kTaskTokens)), 12);
 }
 

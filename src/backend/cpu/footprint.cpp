@@ -37,7 +37,7 @@ int64_t touched_bytes(const Compiled& compiled, int64_t rows, int64_t outputs) {
 // A step with too few rows to share out by head keeps a state for each query and segment. Growing that list
 // holds the old one and the new together.
 int64_t segment_state_bytes(const Program& program, const ExecutorOptions& options, int context) {
-  constexpr int64_t kQueriesPerThread = 8 * 96;
+  constexpr int64_t kQueriesPerThread = 8 * 96;  // attention_stage.cpp's kTasksPerThread * kTaskQueries
   int64_t most = 0;
   for (const Operation& operation : program.operations) {
     const auto* attention = std::get_if<Attention>(&operation.action);
