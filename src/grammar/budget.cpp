@@ -1,6 +1,7 @@
 #include "grammar/budget.h"
 
 #include "base/fail.h"
+#include "text/json_string.h"
 #include "text/tokenizer/utf8.h"
 
 namespace isotone::grammar {
@@ -39,22 +40,6 @@ void Budget::refuse_more() const {
              source_);
 }
 
-std::string quoted(std::string_view text) {
-  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view kLetters = "\"\\bfnrt";
-  std::string result = "\"";
-  for (const char c : text) {
-    if (const size_t index = kEscaped.find(c); index != std::string_view::npos) {
-      result += {'\\', kLetters[index]};
-    } else if (static_cast<uint8_t>(c) < ' ') {
-      result += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      result += c;
-    }
-  }
-  return result + '"';
-}
-
-std::string excerpt(std::string_view text) { return grammar::quoted(shortened(text)); }
+std::string excerpt(std::string_view text) { return json_string(shortened(text)); }
 
 }  // namespace isotone::grammar

@@ -61,9 +61,7 @@ class Budget {
   size_t spent_ = 0;
 };
 
-// A JSON string.
-std::string quoted(std::string_view text);
-// The same, cut short for a message.
+// A JSON string, cut short for a message.
 std::string excerpt(std::string_view text);
 
 }  // namespace isotone::grammar

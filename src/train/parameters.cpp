@@ -8,7 +8,7 @@
 
 #include "base/fail.h"
 #include "formats/adapter/lora.h"
-#include "text/reply/value_reader.h"
+#include "text/json_string.h"
 #include "train/random.h"
 #include "train/tensors.h"
 

@@ -179,8 +179,7 @@ int check_trainable(const Program& program) {
     if (has_gradient(operation.action)) continue;
     fail_usage(
         "this model cannot be trained: its operation {} ({}) has no gradient; only models of causal "
-        "attention "
-        "and dense feed-forward layers can be",
+        "attention and dense feed-forward layers can be",
         operation.id, kind_name(operation.action));
   }
   int head = static_cast<int>(operations.size()) - 1;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "text/reply/value_reader.h"
+#include "text/json_string.h"
 #include "text/tokenizer/utf8.h"
 
 namespace isotone {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "text/json_string.h"
 #include "text/reply/value_reader.h"
 
 namespace isotone {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "text/json_string.h"
+
 namespace isotone::grammar {
 namespace {
 
@@ -18,7 +20,7 @@ std::vector<std::string> fixed_values(const Shape& shape, Budget& budget) {
   if (shape.values) {
     for (const Scalar* value : shape.allowed_values(budget)) {
       budget.spend(20 + value->text.size());
-      texts.push_back(value->type == kString ? grammar::quoted(value->text) : value->text);
+      texts.push_back(value->type == kString ? json_string(value->text) : value->text);
     }
     return texts;
   }

@@ -6,6 +6,7 @@
 
 #include "grammar/schema/builder.h"
 #include "grammar/text/text_sets.h"
+#include "text/json_string.h"
 
 namespace isotone::grammar {
 namespace {
@@ -180,7 +181,7 @@ ObjectForm Builder::build_object(Shape shape) {
   uint32_t before_key = machine.extend(opened, {});
   for (size_t index = 0; index < form.members.size(); ++index) {
     const ObjectForm::Member& member = form.members[index];
-    const uint32_t before_value = punctuate(machine, before_key, grammar::quoted(member.name) + ":");
+    const uint32_t before_value = punctuate(machine, before_key, json_string(member.name) + ":");
     const uint32_t written = machine.extend(before_value, {.call = &member.value->machine, .counts = true});
     if (index + 1 >= past_required) machine.link(written, space(), closing);
     const uint32_t next = punctuate(machine, written, ",");

@@ -13,8 +13,7 @@ namespace {
 
 constexpr std::string_view kCannotNegate =
     "this cannot be enforced where it must fail, as under not, if, or a oneOf whose branches overlap; anyOf "
-    "has no "
-    "such limit";
+    "has no such limit";
 
 // Each digit of each mask is tried against them all.
 void deny_multiple(Number divisor, std::vector<Number>& denied, const Budget& budget) {

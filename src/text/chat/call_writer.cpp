@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "text/json_string.h"
 #include "text/reply/value_reader.h"
 
 namespace isotone {

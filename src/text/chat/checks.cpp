@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/fail.h"
-#include "text/reply/value_reader.h"
+#include "text/json_string.h"
 #include "text/tokenizer/utf8.h"
 
 namespace isotone {

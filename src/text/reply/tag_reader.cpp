@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "text/json_string.h"
+
 namespace isotone {
 namespace {
 

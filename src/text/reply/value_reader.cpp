@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "text/json_string.h"
+
 namespace isotone {
 namespace {
 
@@ -68,26 +70,6 @@ Progress read_escape(std::string_view& text, std::string& json) {
 }
 
 }  // namespace
-
-void append_escaped(std::string& json, std::string_view text) {
-  constexpr std::string_view kSpecial = "\"\\\n\r\t\b\f";
-  constexpr std::string_view kLetters = "\"\\nrtbf";
-  for (const char c : text) {
-    if (const size_t index = kSpecial.find(c); index != kNowhere) {
-      json += {'\\', kLetters[index]};
-    } else if (static_cast<unsigned char>(c) < ' ') {
-      json += fmt::format("\\u{:04x}", int{c});
-    } else {
-      json += c;
-    }
-  }
-}
-
-std::string json_string(std::string_view text) {
-  std::string json(1, '"');
-  append_escaped(json, text);
-  return json += '"';
-}
 
 bool is_bare_key(std::string_view key) {
   return !key.empty() && std::none_of(key.begin(), key.end(), ends_bare_key);

@@ -9,10 +9,6 @@
 
 namespace isotone {
 
-// Appends `text` as it is written inside a JSON string.
-void append_escaped(std::string& json, std::string_view text);
-std::string json_string(std::string_view text);
-
 // Whether a key can be read back without quotes.
 bool is_bare_key(std::string_view key);
 

@@ -8,6 +8,7 @@
 #include "grammar/budget.h"
 #include "grammar/matcher.h"
 #include "model/chat_formats.h"
+#include "text/json_string.h"
 #include "text/reply/parser.h"
 
 namespace isotone::fuzz {
@@ -72,7 +73,7 @@ void run_schema(std::string_view input) {
   static const grammar::Compiler kCompiler(straddling_tokenizer());
   static const ReplyStyles kStyles = read_reply_styles();
   const std::string text = input.starts_with('/')
-                               ? R"({"type": "string", "pattern": )" + grammar::quoted(input.substr(1)) + "}"
+                               ? R"({"type": "string", "pattern": )" + json_string(input.substr(1)) + "}"
                                : std::string(input);
   grammar::SharedBudget brief{.left = grammar::kSchemaUnits / 30};
   const grammar::Schema schema = grammar::Schema::parse(text, "the schema", &brief);
