@@ -196,7 +196,12 @@ ISOTONE_INLINE void clear_sums(const Product& job) {
 template <class Weights>
 void multiply_streamed(const Product& job) {
   clear_sums(job);
-  if (job.tokens == 1) return multiply_one<Weights>(job);
+  // A k-quant takes so long to unpack that one token's sum gains from staying in a register too.
+  if constexpr (kRegisterTokens > 1 && panel_layout(Weights::kType).block_values > kChunk) {
+    if (job.tokens == 1) return multiply_few<Weights, 1>(job);
+  } else {
+    if (job.tokens == 1) return multiply_one<Weights>(job);
+  }
   if constexpr (kRegisterTokens > 1) {
     if (job.tokens <= kRegisterTokens) return multiply_few<Weights>(job);
   }
