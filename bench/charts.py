@@ -50,7 +50,7 @@ def draw(table: Table) -> str:
             width = room * value / (full or 1)
             shapes += [
                 bar(left, y, width, index),
-                text(left + width + 5, y + 10, row[series[index]].split()[0]),
+                text(left + width + 5, y + 10, row[series[index]].split()[0].rstrip(",")),
             ]
             y += BAR
         y += GAP
